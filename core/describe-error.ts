@@ -1,0 +1,21 @@
+import pg from 'pg';
+import { maskText } from './mask.ts';
+
+/** Postgres quotes the refused value in errors of these classes: data, integrity, limits and RAISE. */
+const QUOTES_ITS_INPUT = /^(22|23|54|P0)/;
+
+/** One line about an error and its causes, safe to log or show. */
+export function describeError(error: unknown): string {
+  return maskText([...new Set(messagesOf(error, 4))].join(': ').replace(/\s+/g, ' '));
+}
+
+function messagesOf(error: unknown, depth: number): string[] {
+  if (error instanceof pg.DatabaseError && QUOTES_ITS_INPUT.test(error.code ?? '')) {
+    const place = [error.table, error.column, error.constraint].filter(Boolean).join(', ');
+    return [`Postgres refused the data with SQLSTATE ${error.code}${place && ` (${place})`}`];
+  }
+  if (typeof error !== 'object' || error === null) return [String(error)];
+  const { message, cause, errors } = error as Partial<AggregateError>;
+  const inner: unknown = Array.isArray(errors) ? errors.at(-1) : cause;
+  return [...(message ? [message] : []), ...(inner && depth > 0 ? messagesOf(inner, depth - 1) : [])];
+}

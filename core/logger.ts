@@ -1,0 +1,38 @@
+import { destination, pino, stdTimeFunctions, type DestinationStream, type Logger } from 'pino';
+import { describeError } from './describe-error.ts';
+
+export type { Logger };
+
+export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+/** JSON lines on standard error. Pass errors as `err`, which masks personal data. */
+export function createLogger(level: LogLevel, output: DestinationStream = standardError()): Logger {
+  return pino(
+    {
+      level,
+      base: null,
+      timestamp: stdTimeFunctions.epochTime,
+      formatters: { level: (label) => ({ level: label }) },
+      serializers: { err: describeError },
+    },
+    output,
+  );
+}
+
+/** Joins the lines of one turn into one write. It blocks, so a slow reader cannot fill the worker's memory. */
+function standardError(): DestinationStream {
+  const stream = destination({ fd: 2, sync: true });
+  let pending = '';
+  const flush = () => {
+    if (pending) stream.write(pending);
+    pending = '';
+  };
+  process.once('exit', flush);
+  return {
+    write(line) {
+      if (!pending) queueMicrotask(flush);
+      pending += line;
+    },
+  };
+}

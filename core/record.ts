@@ -1,0 +1,34 @@
+/** A Kafka header. Names may repeat, and their order is kept. */
+export type Header = readonly [name: string, value: Buffer | null];
+
+/** A record as it was read from a partition or a dump, byte for byte. */
+export interface StreamRecord {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  /** Milliseconds since the Unix epoch. */
+  readonly timestamp: number;
+  readonly key: Buffer | null;
+  readonly value: Buffer | null;
+  readonly headers: readonly Header[];
+}
+
+/** A record on its way to a topic. Text is sent as UTF-8. */
+export interface OutboundRecord {
+  readonly key: Buffer | string | null;
+  readonly value: Buffer | string | null;
+  readonly headers: readonly (readonly [name: string, value: Buffer | string | null])[];
+  /** Milliseconds since the Unix epoch; the time of sending by default. */
+  readonly timestamp?: number;
+}
+
+/** The bytes of a record's key, value and headers, without Kafka's framing. */
+export function recordBytes({ key, value, headers }: OutboundRecord): number {
+  let bytes = byteLength(key) + byteLength(value);
+  for (const [name, content] of headers) bytes += name.length + byteLength(content);
+  return bytes;
+}
+
+function byteLength(content: Buffer | string | null): number {
+  return typeof content === 'string' ? Buffer.byteLength(content) : (content?.length ?? 0);
+}
