@@ -19,12 +19,13 @@ export interface Launch {
 
 type PidFile = Pick<Launch, 'stopSignal' | 'discardSignal'> & { pid: number; startedAt: string };
 
+/** Leaves out zombies, except those with threads left (`l`), which still hold their ports. */
 async function processTable() {
   const env = { PATH: process.env.PATH, LC_ALL: 'C', TZ: 'UTC' };
   const lines = (await run('ps', ['-A', '-o', 'pid=,ppid=,stat=,lstart='], { env })).trim().split('\n');
   return lines
     .map((line) => line.trim().split(/\s+/))
-    .filter(([, , state]) => !state?.startsWith('Z'))
+    .filter(([, , state]) => !/^Z[^l]*$/.test(state!))
     .map(([pid, parent, , ...started]) => ({ pid: Number(pid), parent: Number(parent), startedAt: started.join(' ') }));
 }
 
@@ -75,8 +76,14 @@ export class Daemon {
       : undefined;
   }
 
-  freeze = async () => void (await this.#signalFamily('SIGSTOP'));
-  thaw = async () => void (await this.#signalFamily('SIGCONT'));
+  freeze = async () => {
+    await this.#signalFamily('SIGSTOP');
+  };
+
+  thaw = async () => {
+    await this.#signalFamily('SIGCONT');
+  };
+
   stop = () => this.#end('stopSignal');
 
   kill = async () => {

@@ -36,6 +36,7 @@ export interface BrokerOptions {
   nodeId?: number;
   /** Lets the JVM optimise fully, which pays only over minutes. */
   longLived?: boolean;
+  extraListeners?: string[];
   settings?: Settings;
   formatArgs?: string[];
 }
@@ -49,16 +50,16 @@ appender.out.layout.pattern=%d %p %c{1} %m%n
 `;
 
 export async function prepareBroker(directory: string, options: BrokerOptions): Promise<Launch> {
-  const { port, controllerPort, nodeId = 1, longLived = false, formatArgs = [] } = options;
-  const plain = `PLAINTEXT://127.0.0.1:${port}`;
+  const { port, controllerPort, nodeId = 1, longLived = false, extraListeners = [], formatArgs = [] } = options;
+  const listeners = [`PLAINTEXT://127.0.0.1:${port}`, ...extraListeners].join();
   const settings: Settings = {
     ...brokerSettings,
     'node.id': nodeId,
     'process.roles': nodeId === 1 ? 'broker,controller' : 'broker',
     'controller.quorum.voters': `1@127.0.0.1:${controllerPort}`,
-    listeners: nodeId === 1 ? `${plain},CONTROLLER://127.0.0.1:${controllerPort}` : plain,
-    'advertised.listeners': plain,
-    'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL',
+    listeners: nodeId === 1 ? `${listeners},CONTROLLER://127.0.0.1:${controllerPort}` : listeners,
+    'advertised.listeners': listeners,
+    'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL',
     'log.dirs': 'data',
     ...options.settings,
   };

@@ -71,13 +71,22 @@ export async function connectKafka(brokers = sharedUrl('kafka'), config: Partial
   }
 
   /** Every committed record that the topic holds now, by partition and then offset. */
-  async function readTopic(topic: string): Promise<TopicRecord[]> {
+  function readTopic(topic: string): Promise<TopicRecord[]> {
+    // kafkajs gives up when the coordinator is still loading, as it is on a broker that has just started.
+    return until(`a read of ${topic}`, () => readOnce(topic));
+  }
+
+  async function readOnce(topic: string): Promise<TopicRecord[]> {
     const filled = (await admin.fetchTopicOffsets(topic)).filter(({ low, high }) => low !== high);
     const unread = new Map(filled.map(({ partition, high }) => [partition, Number(high)]));
     const records: TopicRecord[] = [];
     if (unread.size === 0) return records;
 
-    const consumer = client.consumer({ groupId: uniqueName('reader'), maxWaitTimeInMs: 50 });
+    const consumer = client.consumer({
+      groupId: uniqueName('reader'),
+      maxWaitTimeInMs: 50,
+      retry: { restartOnFailure: async () => false },
+    });
     try {
       await consumer.subscribe({ topic, fromBeginning: true });
       await new Promise<void>((resolve, reject) => {
