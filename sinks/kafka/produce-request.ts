@@ -1,0 +1,33 @@
+import { createAPI, produceV7, Writer } from '@platformatic/kafka';
+
+const ALL_REPLICAS = -1;
+
+export interface PartitionBatch {
+  readonly partition: number;
+  readonly bytes: Buffer;
+}
+
+function createRequest(topic: string, batches: PartitionBatch[], timeout: number): Writer {
+  return Writer.create()
+    .appendString(null, false) // No transaction
+    .appendInt16(ALL_REPLICAS)
+    .appendInt32(timeout)
+    .appendInt32(1) // One topic
+    .appendString(topic, false)
+    .appendArray(
+      batches,
+      (out, batch) => out.appendInt32(batch.partition).appendBytes(batch.bytes, false),
+      false,
+      false,
+    );
+}
+
+/** The library's produce request, for batches that are already encoded. */
+export const produceBatches = createAPI<Parameters<typeof createRequest>, produceV7.ProduceResponse>(
+  produceV7.api.key,
+  produceV7.api.version,
+  createRequest,
+  produceV7.parseResponse,
+  false,
+  false,
+);
