@@ -1,15 +1,15 @@
 import { isUtf8 } from 'node:buffer';
 import { fdatasyncSync, fstatSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
-import { compatibilityPartitioner } from '@platformatic/kafka';
 import { UsageError } from '../core/errors.ts';
 import { describeFileError } from '../core/file-error.ts';
 import type { OutboundRecord, StreamRecord } from '../core/record.ts';
+import { partitionOf, type Partitioner } from './kafka/partition-of.ts';
 import type { Publisher } from './publisher.ts';
 
 export interface DumpFileOptions {
   /** Where `send` puts a key; murmur2 by default. */
-  readonly partitionOf?: (key: Buffer, partitions: number) => number;
+  readonly partitioner?: Partitioner;
   /** Dumps that are being read, and so must not be overwritten. */
   readonly inputs?: readonly string[];
 }
@@ -24,19 +24,18 @@ interface Output {
 }
 
 const PARTITIONS = 6;
-const murmur2Partition = (key: Buffer, partitions: number) => compatibilityPartitioner({ topic: '' }, key) % partitions;
 
 /** Writes records as `kcat -C -J` prints them, one a line. Bytes that are not UTF-8 go under `*_base64`. */
 export class DumpFile implements Publisher {
   readonly #output: Output;
-  readonly #partitionOf: NonNullable<DumpFileOptions['partitionOf']>;
+  readonly #partitioner: Partitioner;
   readonly #nextOffsets = new Map<string, number[]>();
   #lastTask: Promise<unknown> = Promise.resolve();
   #closed: Promise<void> | undefined;
 
-  private constructor(output: Output, { partitionOf = murmur2Partition }: DumpFileOptions) {
+  private constructor(output: Output, { partitioner = 'murmur2' }: DumpFileOptions) {
     this.#output = output;
-    this.#partitionOf = partitionOf;
+    this.#partitioner = partitioner;
   }
 
   /** Creates or empties the file; `-` is standard output. */
@@ -51,7 +50,7 @@ export class DumpFile implements Publisher {
       this.#nextOffsets.set(topic, offsets);
       const now = Date.now();
       const lines = records.map(({ key, value, headers, timestamp = now }) => {
-        const partition = key === null ? 0 : this.#partitionOf(Buffer.from(key), PARTITIONS);
+        const partition = key === null ? 0 : partitionOf(key, PARTITIONS, this.#partitioner);
         return toLine({ topic, partition, offset: offsets[partition]!++, timestamp, key, value, headers });
       });
       await this.#output.write(lines.join(''));

@@ -6,6 +6,8 @@ type Fields = Record<string, unknown>;
 
 /** kcat copies the four bytes of a Schema Registry id into its output as they are, UTF-8 or not. */
 const FRAMED_PAYLOAD = '"payload":"\\u0000';
+/** rpk, kafkactl and Kafka UI leave a tombstone's value out. Beside any other field, a missing value was lost. */
+const TOMBSTONE_FIELDS = new Set(['topic', 'partition', 'offset', 'timestamp', 'key', 'headers']);
 const LONG_INTEGER = /[:,[]\s*-?\d{16}/;
 const BASE64 = /^[\w+/-]*={0,2}$/;
 const ISO_TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?$/;
@@ -40,8 +42,10 @@ function toRecord(fields: Fields, encoding: BufferEncoding): DumpRecord | Reason
   const value = 'payload' in fields ? fields.payload : fields.value;
   const hasValue = value !== undefined || payload_base64 !== undefined;
   const hasContext = (topic ?? partition ?? offset ?? key ?? key_base64 ?? headers ?? headers_base64) !== undefined;
-  // rpk and kafkactl leave a tombstone's value out.
   if (hasValue ? !hasContext : partition === undefined || offset === undefined) return BARE_VALUE;
+  if (!hasValue && !Object.keys(fields).every((name) => TOMBSTONE_FIELDS.has(name))) {
+    return 'the record has no `payload` or `value`';
+  }
   if (topic != null && typeof topic !== 'string') return 'its topic is not text';
 
   const fromText = (content: unknown) =>

@@ -1,0 +1,32 @@
+import { InvalidArgumentError } from 'commander';
+import { z } from 'zod';
+
+const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
+
+/** Takes `2000000` and `2_000_000`. A comma or a point is refused: it may as well be a decimal mark. */
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    const value = /^\d+(_\d+)*$/.test(text) ? Number(text.replaceAll('_', '')) : NaN;
+    if (value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+}
+
+export function share(text: string): number {
+  const [, digits, percent] = /^(\d*\.?\d+)(%?)$/.exec(text) ?? [];
+  const value = Number(digits) / (percent ? 100 : 1);
+  if (value <= 1) return value;
+  throw new InvalidArgumentError('Give a share from 0 to 1, such as 0.05, or 5%.');
+}
+
+export function topicName(text: string): string {
+  if (/^[\w.-]{1,249}$/.test(text)) return text;
+  throw new InvalidArgumentError("A topic's name has only Latin letters, digits, '.', '_' and '-'.");
+}
+
+/** A time without a zone is UTC. */
+export function offsetOrTime(text: string): number | Date {
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  if (ISO_TIME.safeParse(text).success) return new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+  throw new InvalidArgumentError('Give an offset, or a time such as 2026-03-01T12:00:00+03:00.');
+}
