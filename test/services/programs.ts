@@ -30,7 +30,7 @@ async function fromConda(name: string, version: string, program: string): Promis
   const prefix = await cached(`${name}-${version}`, (directory) => {
     if (!find('micromamba')) throw new Error(`Install ${name} (for ${program}), or micromamba to have it fetched`);
     const channel = ['--override-channels', '-c', 'conda-forge'];
-    return run('micromamba', ['create', '-qy', '-p', directory, ...channel, `${name}=${version}`]);
+    return run('micromamba', ['create', '-y', '-p', directory, ...channel, `${name}=${version}`]);
   });
   return join(prefix, 'bin', program);
 }
@@ -50,7 +50,7 @@ export async function openssl(): Promise<string> {
 }
 
 export async function promtool(): Promise<string> {
-  return find('promtool') ?? fromConda('prometheus', '3', 'promtool');
+  return find('promtool') ?? fromConda('prometheus', '2', 'promtool');
 }
 
 /** Kafka needs Java 17 or later. */
