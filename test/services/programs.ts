@@ -35,6 +35,23 @@ async function fromConda(name: string, version: string, program: string): Promis
   return join(prefix, 'bin', program);
 }
 
+/** For what conda-forge lacks: unpacks Debian's package and the dependencies that the machine lacks, without root. */
+function fromDebian(name: string, program: string): Promise<string> {
+  return cached(name, async (directory) => {
+    if (!find('apt-get')) throw new Error(`Install ${name} and put ${program} on PATH`);
+    // Package lists of our own: the system's may be missing or stale, and only root can refresh them.
+    const lists = join(directory, 'lists');
+    mkdirSync(join(lists, 'partial'), { recursive: true });
+    const options = ['-o', `Dir::State::Lists=${lists}`, '-o', `Dir::Cache=${directory}`];
+    const apt = (...args: string[]) => run('apt-get', [...options, ...args], { cwd: directory });
+    await apt('update');
+    const plan = await apt('install', '--simulate', '--no-install-recommends', name);
+    await apt('download', ...new Set([name, ...(plan.match(/(?<=^Inst )\S+/gm) ?? [])]));
+    for (const archive of globSync(join(directory, '*.deb'))) await run('dpkg', ['-x', archive, directory]);
+    rmSync(lists, { recursive: true });
+  });
+}
+
 export async function postgresProgram(name: 'postgres' | 'initdb' | 'psql' | 'pg_dump' | 'pg_restore') {
   const newestFirst = globSync('/usr/lib/postgresql/*/bin').sort((a, b) => b.localeCompare(a, 'en', { numeric: true }));
   const initdb = find('initdb', ...newestFirst) ?? (await fromConda('postgresql', '17', 'initdb'));
@@ -49,10 +66,6 @@ export async function openssl(): Promise<string> {
   return find('openssl') ?? fromConda('openssl', '3', 'openssl');
 }
 
-export async function promtool(): Promise<string> {
-  return find('promtool') ?? fromConda('prometheus', '2', 'promtool');
-}
-
 /** Kafka needs Java 17 or later. */
 export async function java(): Promise<string> {
   const installed = find('java');
@@ -63,32 +76,27 @@ export async function java(): Promise<string> {
 export async function kafkaClasspath(): Promise<string> {
   const jars = await cached('kafka-4.2.0', async (directory) => {
     const maven = find('mvn') ?? (await fromConda('maven', '3', 'mvn'));
-    const goal = ['dependency:copy-dependencies', '-DincludeScope=runtime', `-DoutputDirectory=${directory}`];
+    const goal = [
+      'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies',
+      '-DincludeScope=runtime',
+      `-DoutputDirectory=${directory}`,
+    ];
     const env = { ...process.env, JAVA_HOME: dirname(dirname(realpathSync(await java()))) };
     await run(maven, ['-B', '-q', '-f', join(checkout, 'test/services/pom.xml'), ...goal], { env });
   });
   return join(jars, '*');
 }
 
-/** conda-forge has no PgBouncer, so Debian's is unpacked, with the libraries that the machine lacks. */
 export async function pgbouncer(): Promise<{ program: string; env: Record<string, string> }> {
   const installed = find('pgbouncer', '/usr/sbin');
   if (installed) return { program: installed, env: {} };
-  const root = await cached('pgbouncer', async (directory) => {
-    if (!find('apt-get')) throw new Error('Install PgBouncer and put it on PATH');
-    // Package lists of our own: the system's may be missing or stale, and only root can refresh them.
-    const lists = join(directory, 'lists');
-    mkdirSync(join(lists, 'partial'), { recursive: true });
-    const options = ['-o', `Dir::State::Lists=${lists}`, '-o', `Dir::Cache=${directory}`];
-    const apt = (...args: string[]) => run('apt-get', [...options, ...args], { cwd: directory });
-    await apt('update');
-    const plan = await apt('install', '--simulate', '--no-install-recommends', 'pgbouncer');
-    await apt('download', 'pgbouncer', ...(plan.match(/(?<=^Inst )lib\S+/gm) ?? []));
-    for (const archive of globSync(join(directory, '*.deb'))) await run('dpkg', ['-x', archive, directory]);
-    rmSync(lists, { recursive: true });
-  });
+  const root = await fromDebian('pgbouncer', 'pgbouncer');
   const libraries = globSync(join(root, '{usr/lib,lib}/*-linux-*')).join(delimiter);
   return { program: join(root, 'usr/sbin/pgbouncer'), env: { LD_LIBRARY_PATH: libraries } };
+}
+
+export async function promtool(): Promise<string> {
+  return find('promtool') ?? join(await fromDebian('prometheus', 'promtool'), 'usr/bin/promtool');
 }
 
 export async function chromium(): Promise<string> {
