@@ -1,4 +1,13 @@
-import { Connection, findCoordinatorV2, metadataV9, ResponseError, type API } from '@platformatic/kafka';
+import { setMaxListeners } from 'node:events';
+import {
+  AuthenticationError,
+  Connection,
+  findCoordinatorV2,
+  findErrorBy,
+  metadataV9,
+  ResponseError,
+  type API,
+} from '@platformatic/kafka';
 import type { BrokerAddress, KafkaConnection } from './connection.ts';
 import { KafkaError, throwIfRefused } from './kafka-error.ts';
 
@@ -43,6 +52,7 @@ export class Cluster {
   constructor(settings: KafkaConnection) {
     this.#settings = settings;
     this.#known = settings.brokers;
+    setMaxListeners(0, this.closed);
   }
 
   get closed(): AbortSignal {
@@ -57,7 +67,12 @@ export class Cluster {
       return await api.async(connection, ...args);
     } catch (error) {
       if (error instanceof ResponseError) return error.response as Answer;
-      throw new Error(`Kafka broker ${addressOf(route.broker)}`, { cause: error });
+      const broker = `Kafka broker ${addressOf(route.broker)}`;
+      if (findErrorBy(error as Error, 'code', AuthenticationError.code)) {
+        const advice = 'check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
+        throw new Error(`${broker}: SASL authentication failed; ${advice}`);
+      }
+      throw new Error(broker, { cause: error });
     }
   }
 

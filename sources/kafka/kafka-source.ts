@@ -1,7 +1,6 @@
 // Two loops run until `stop`. One keeps the place in the group: join, take up the partitions, send heartbeats, and
 // join again when the broker or the topics ask for it. The other watches the topics. Reading goes on during a rejoin;
 // a partition is revoked when the new deal lacks it, or when someone else may have held it in between.
-import { setMaxListeners } from 'node:events';
 import { backoffDelay, pause, type Backoff } from '../../core/backoff.ts';
 import { Cluster } from '../../core/kafka/cluster.ts';
 import type { KafkaConnection } from '../../core/kafka/connection.ts';
@@ -45,6 +44,8 @@ export interface KafkaSourceOptions {
 export class KafkaSource implements Source {
   readonly #options: KafkaSourceOptions;
   readonly #interval: number;
+  /** A member that holds partitions must not sleep through its session. */
+  readonly #memberBackoff: Backoff;
   readonly #logger: Logger;
   readonly #cluster: Cluster;
   readonly #membership: Membership;
@@ -60,18 +61,18 @@ export class KafkaSource implements Source {
 
   constructor(options: KafkaSourceOptions) {
     const { connection, group, sessionTimeout, backoff } = options;
-    const logger = (this.#logger = options.logger.child({ group }));
-    const cluster = (this.#cluster = new Cluster(connection));
-    const problems = (this.#problems = new Problems(logger));
-    const commits = (this.#commits = new Commits(
-      (offsets) => this.#commit(offsets),
-      problems,
-      backoff,
-      cluster.closed,
-    ));
-    setMaxListeners(0, cluster.closed);
+    const logger = options.logger.child({ group });
+    const cluster = new Cluster(connection);
+    const problems = new Problems(logger);
+    const interval = Math.min(LONGEST_HEARTBEAT_INTERVAL, sessionTimeout / 10);
+    this.#memberBackoff = { min: backoff.min, max: Math.min(backoff.max, interval) };
+    const commits = new Commits((offsets) => this.#commit(offsets), problems, this.#memberBackoff, cluster.closed);
     this.#options = options;
-    this.#interval = Math.min(LONGEST_HEARTBEAT_INTERVAL, sessionTimeout / 10);
+    this.#interval = interval;
+    this.#logger = logger;
+    this.#cluster = cluster;
+    this.#problems = problems;
+    this.#commits = commits;
     this.#membership = new Membership(cluster, group, sessionTimeout);
     this.#owned = new OwnedPartitions({ fetcher: new Fetcher(cluster, backoff), commits, problems, logger });
   }
@@ -101,11 +102,7 @@ export class KafkaSource implements Source {
       } catch (error) {
         if (signal.aborted) return;
         this.#problems.report(part, error);
-        // A member that still holds partitions must not sleep through its session.
-        await pause(
-          Math.min(backoffDelay(this.#options.backoff, ++failures), this.#term ? this.#interval : Infinity),
-          signal,
-        );
+        await pause(backoffDelay(this.#term ? this.#memberBackoff : this.#options.backoff, ++failures), signal);
       }
     }
   }

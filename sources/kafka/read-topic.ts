@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { Cluster } from '../../core/kafka/cluster.ts';
 import type { KafkaConnection } from '../../core/kafka/connection.ts';
 import { throughMoves } from '../../core/kafka/kafka-error.ts';
@@ -12,7 +11,7 @@ const FAILURES_TO_GIVE_UP = 6;
 export interface ReadRange {
   /** The first offset of each partition, or the time of its first record. By default its start. */
   readonly from?: number | Date;
-  /** The offset or time before which each partition ends. By default its present end. */
+  /** The offset or time before which each partition ends. By default, or if nothing is so late, its present end. */
   readonly to?: number | Date;
   /** Waits for new records, and ends when this aborts. */
   readonly follow?: AbortSignal;
@@ -25,7 +24,6 @@ export async function* readTopics(
   range: ReadRange = {},
 ): AsyncIterable<StreamRecord[]> {
   const cluster = new Cluster(connection);
-  setMaxListeners(0, cluster.closed);
   const fetched: { records: StreamRecord[]; cursor: Cursor }[] = [];
   const unfinished = new Set<Cursor>();
   let failure: { error: unknown } | undefined;

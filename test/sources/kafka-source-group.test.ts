@@ -1,0 +1,185 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { leaveGroupV3 } from '@platformatic/kafka';
+import { Cluster } from '../../core/kafka/cluster.ts';
+import { kafkaConnection } from '../../core/kafka/connection.ts';
+import { assignPartitions } from '../../sources/kafka/assign-partitions.ts';
+import { connectKafka, uniqueName } from '../support/kafka.ts';
+import { until } from '../support/until.ts';
+import { startSource, stopSources } from './kafka-source-harness.ts';
+
+let kafka;
+beforeAll(async () => void (kafka = await connectKafka()));
+afterEach(stopSources);
+afterAll(() => kafka.close());
+
+async function newTopic(partitions = 1) {
+  const topic = uniqueName();
+  await kafka.createTopics([topic], { partitions });
+  return topic;
+}
+
+const neverCommit = () => {};
+const holds = (worker, count) => until(`${count} partitions`, () => worker.owned().length === count);
+const reads = (worker, value) => until(value, () => worker.values().includes(value));
+
+test('a rebalance keeps the partitions that stay, and fences the commits of those that go', async () => {
+  const topic = await newTopic(2);
+  await kafka.produce(
+    topic,
+    [0, 0, 0, 1, 1, 1].map((partition) => ({ partition, value: 'old' })),
+  );
+  const first = startSource(kafka.brokers, [topic], { onPush: neverCommit });
+  await until('every record', () => first.records.length === 6);
+  for (const { feed } of first.owned()) feed.commit(1);
+
+  const second = startSource(kafka.brokers, [topic], { group: first.group });
+  await Promise.all([holds(first, 1), until('the handover', () => second.records.length > 0)]);
+  const [kept, lost] = [first.owned()[0], first.partitions.find(({ revoked }) => revoked)];
+  expect(first.partitions).toHaveLength(2);
+  expect(second.records.map(({ offset }) => offset)).toEqual([1, 2]);
+
+  await kafka.produce(topic, [{ partition: lost.feed.partition, value: 'new' }]);
+  const offsets = () => kafka.committedOffsets(first.group, topic);
+  await until("the new owner's commit", async () => (await offsets())[lost.feed.partition] === 4);
+  lost.feed.commit(2);
+  kept.feed.commit(3);
+  await first.source.stop();
+  expect(await offsets()).toEqual({ [lost.feed.partition]: 4, [kept.feed.partition]: 3 });
+  expect(lost.pushes.filter(({ late }) => late)).toEqual([]);
+});
+
+test('a feed from an earlier turn cannot commit once the partition has come back', async () => {
+  const topic = await newTopic(2);
+  const first = startSource(kafka.brokers, [topic]);
+  await holds(first, 2);
+  const second = startSource(kafka.brokers, [topic], { group: first.group });
+  await holds(first, 1);
+  await second.source.stop();
+  await holds(first, 2);
+
+  first.partitions.find(({ revoked }) => revoked).feed.commit(7);
+  await first.source.stop();
+  expect(await kafka.committedOffsets(first.group, topic)).toEqual({});
+});
+
+test('a member that was expelled without knowing commits nothing, and starts again from the stored offset', async () => {
+  const topic = await newTopic();
+  await kafka.produce(topic, [{ value: 'a' }, { value: 'b' }]);
+  const worker = startSource(kafka.brokers, [topic], { onPush: neverCommit });
+  await reads(worker, 'b');
+  const before = worker.partition(0);
+
+  // To the broker, this is the same as a session that has expired.
+  const cluster = new Cluster(kafkaConnection(kafka.brokers, {}));
+  const { members } = (await kafka.admin.describeGroups([worker.group])).groups[0];
+  await cluster.call({ broker: await cluster.coordinator(worker.group) }, leaveGroupV3.api, worker.group, members);
+  cluster.close();
+  before.feed.commit(2);
+
+  await until('a second reading', () => worker.records.length === 4);
+  expect(before).toMatchObject({ revoked: true, records: [{ offset: 0 }, { offset: 1 }] });
+  await worker.source.stop();
+  expect(await kafka.committedOffsets(worker.group, topic)).toEqual({});
+});
+
+test('stop commits, revokes and leaves the group', async () => {
+  const topic = await newTopic();
+  await kafka.produce(topic, [{ value: 'a' }, { value: 'b' }]);
+  const worker = startSource(kafka.brokers, [topic], { onPush: neverCommit });
+  await reads(worker, 'b');
+  worker.partition(0).feed.commit(1);
+  worker.partition(0).feed.commit(2);
+  await worker.source.stop();
+
+  expect(await kafka.committedOffsets(worker.group, topic)).toEqual({ 0: 2 });
+  expect(worker.owned()).toEqual([]);
+  expect((await kafka.admin.describeGroups([worker.group])).groups[0].members).toEqual([]);
+});
+
+test('startFrom latest holds for workers that start together, and a restart skips nothing', async () => {
+  const [topic, group] = [await newTopic(2), uniqueName()];
+  const toBoth = (value) =>
+    kafka.produce(
+      topic,
+      [0, 1].map((partition) => ({ partition, value })),
+    );
+  const start = () => startSource(kafka.brokers, [topic], { group, startFrom: 'latest', onPush: neverCommit });
+  await toBoth('before');
+  const workers = [start(), start()];
+  await Promise.all(workers.map((worker) => holds(worker, 1)));
+  await stopSources();
+
+  await toBoth('while stopped');
+  const restarted = start();
+  await until('both records', () => restarted.records.length >= 2);
+  expect([...workers, restarted].flatMap((worker) => worker.values())).toEqual(['while stopped', 'while stopped']);
+});
+
+test('startFrom a time begins at that time, or at the end of a partition with nothing so late', async () => {
+  const topic = await newTopic(2);
+  const time = Date.now() - 60_000;
+  await kafka.produce(topic, [
+    { partition: 0, value: 'early', timestamp: String(time - 1) },
+    { partition: 0, value: 'on time', timestamp: String(time) },
+    { partition: 1, value: 'early', timestamp: String(time - 1) },
+  ]);
+  const worker = startSource(kafka.brokers, [topic], { startFrom: new Date(time) });
+  await reads(worker, 'on time');
+  await kafka.produce(topic, [{ partition: 1, value: 'new' }]);
+  await reads(worker, 'new');
+  expect(worker.values()).toEqual(['on time', 'new']);
+});
+
+test('a partition added later is read from its start, whatever startFrom says', async () => {
+  const topic = await newTopic();
+  const worker = startSource(kafka.brokers, [topic], { startFrom: 'latest' });
+  await holds(worker, 1);
+  await kafka.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
+  await until('the new partition', async () => (await kafka.admin.fetchTopicOffsets(topic)).length === 2);
+  await kafka.produce(topic, [{ partition: 1, value: 'first' }]);
+  await reads(worker, 'first');
+  expect(worker.records).toMatchObject([{ partition: 1, offset: 0 }]);
+});
+
+test('a missing topic is named, is not created, stalls no other, and is read once it exists', async () => {
+  const [present, missing] = [await newTopic(), uniqueName()];
+  await kafka.produce(present, [{ value: 'present' }]);
+  const worker = startSource(kafka.brokers, [missing, present]);
+  await reads(worker, 'present');
+  expect(await until('the problem', () => worker.source.problem())).toContain(`${missing}: it does not exist`);
+  expect(await kafka.admin.listTopics()).not.toContain(missing);
+
+  await kafka.createTopics([missing], { partitions: 1 });
+  await kafka.produce(missing, [{ value: 'late' }]);
+  await reads(worker, 'late');
+  await until('no problem', () => worker.source.problem() === undefined);
+});
+
+test('keeps trying a broker that hangs up, says so once, and still stops', async () => {
+  let attempts = 0;
+  const server = createServer((socket) => (attempts++, socket.once('data', () => socket.end()))).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const address = `127.0.0.1:${server.address().port}`;
+  const worker = startSource(address, ['any']);
+  await until('several attempts', () => attempts > 4);
+  expect(worker.source.problem()).toContain(address);
+  await worker.source.stop();
+  expect(worker.logs).toMatchObject([{ level: 'warn' }]);
+  server.close();
+});
+
+test('each topic is spread evenly over its subscribers, and so is the total', () => {
+  const counts = new Map(Object.entries({ a: 6, b: 6, c: 1 }));
+  const members = ['w', 'x', 'y', 'z'].map((memberId) => ({
+    memberId,
+    topics: memberId === 'z' ? ['a', 'b', 'c'] : ['a', 'b'],
+  }));
+  const held = [...assignPartitions(members, counts).values()];
+  expect(held.map((partitions) => partitions.map(({ topic, partition }) => topic + partition).join(' '))).toEqual([
+    'a0 a4 b2',
+    'a1 a5 b3',
+    'a2 b0 b4',
+    'a3 b1 b5 c0',
+  ]);
+});
