@@ -11,7 +11,6 @@ export interface Progress {
 }
 
 const WIDTH = 30;
-const CLEAR_LINE = '\r\x1b[2K';
 
 /** A bar on standard error, shown only when that is a terminal. Stop it in a `finally`. */
 export function startProgress(label: string, unit: 'records' | 'bytes' = 'records'): Progress {
@@ -27,13 +26,18 @@ export function startProgress(label: string, unit: 'records' | 'bytes' = 'record
   };
   // `linewrap` leaves the terminal's modes alone, so that Ctrl-C has nothing to restore.
   const bar = new SingleBar({ stream: stderr, format, clearOnComplete: true, linewrap: true, etaBuffer: 200 });
-  bar.start(0, 0);
+  let reached = 0;
+  bar.start(0, reached);
   return {
     update(done, total = 0) {
       bar.setTotal(total);
-      bar.update(done);
+      bar.update((reached = done));
     },
-    note: (line) => void stderr.write(`${CLEAR_LINE}${line}\n`),
+    note(line) {
+      bar.stop();
+      stderr.write(`${line}\n`);
+      bar.start(bar.getTotal(), reached);
+    },
     stop: () => bar.stop(),
   };
 }

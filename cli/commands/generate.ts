@@ -1,11 +1,13 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
+import { builtInTopologies } from '../../identity/topologies.ts';
 import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import { loadConfig } from '../../topology/config/config-file.ts';
 import { share, wholeNumber } from '../dump-flags.ts';
 import { writeDump } from '../write-dump.ts';
 
-type Flags = Omit<GenerateOptions, 'partitionOf'> & { out: string };
+type Flags = Omit<GenerateOptions, 'partitionOf'> & { out: string; config?: string };
 
 const CHUNK_RECORDS = 200;
 
@@ -23,9 +25,13 @@ export function generateCommand(): Command {
     .option('--bad <share>', 'events that end as dead letters', share, 0)
     .option('--projects <share>', 'chessboard project events', share, 0)
     .option('--out <file>', 'where to write; - is standard output', '-')
-    .action(async ({ out, ...flags }: Flags) => {
+    .action(async ({ out, config, ...flags }: Flags) => {
       if ((flags.companies ?? 0) > flags.events) throw new UsageError('--companies must not be above --events');
-      const records = generateEvents({ ...flags, partitionOf: (key, count) => partitionOf(key, count, 'murmur2') });
+      const { settings, topicName } = await loadConfig(config, builtInTopologies);
+      const records = generateEvents({
+        ...flags,
+        partitionOf: (key, count) => partitionOf(key, count, settings.kafka.partitioner),
+      }).map((record) => ({ ...record, topic: topicName(record.topic) }));
       await writeDump(out, inChunks(records), flags.events);
     });
 }

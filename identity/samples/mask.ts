@@ -1,12 +1,15 @@
 import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
-import { parsePhoneNumberFromString, type CountryCode } from 'libphonenumber-js/max';
+import { parsePhoneNumberWithError, type CountryCode } from 'libphonenumber-js/max';
 import type { StreamRecord } from '../../index.ts';
+import { toE164 } from '../talent-sync/phone.ts';
 import { keyedBytes, scramble } from './scramble.ts';
 
 export interface MaskOptions {
   /** The region of phones without a country code, as the worker has it. */
   readonly region?: CountryCode | undefined;
+  /** More headers and properties that hold metadata, such as an envelope's event type. */
+  readonly keep?: readonly string[] | undefined;
   /** Random by default, and never stored: with it, trying every phone would undo the mask. */
   readonly secret?: Buffer | undefined;
 }
@@ -34,10 +37,12 @@ const FRAMING_BYTES = 5;
 export class Mask {
   readonly #secret: Buffer;
   readonly #region: CountryCode;
+  readonly #keep: ReadonlySet<string>;
 
-  constructor({ secret = randomBytes(32), region = 'RU' }: MaskOptions = {}) {
+  constructor({ secret = randomBytes(32), region = 'RU', keep = [] }: MaskOptions = {}) {
     this.#secret = secret;
     this.#region = region;
+    this.#keep = new Set(keep.map(plainName));
   }
 
   record(record: StreamRecord): StreamRecord {
@@ -93,13 +98,15 @@ export class Mask {
 
   /** A long number may be a phone or a taxpayer's id. */
   #number(name: string, token: string): string {
-    return TECHNICAL.test(name) ? token : token.replace(/(?<=^-?\d)\d{6,}/, (digits) => scramble(this.#secret, digits));
+    return this.#isTechnical(name)
+      ? token
+      : token.replace(/(?<=^-?\d)\d{6,}/, (digits) => scramble(this.#secret, digits));
   }
 
   #text(name: string, text: string): string {
     if (GUID.test(text) || EVENT_TYPE.test(text)) return text;
-    if (PHONE.test(name) && !TECHNICAL.test(name)) return this.#phone(text);
-    if (TECHNICAL.test(name) ? ONE_WORD.test(text) : TIME.test(text) && !/birth|dob/.test(name)) return text;
+    if (PHONE.test(name) && !this.#isTechnical(name)) return this.#phone(text);
+    if (this.#isTechnical(name) ? ONE_WORD.test(text) : TIME.test(text) && !/birth|dob/.test(name)) return text;
     // An envelope may carry its payload as a string.
     const embedded = /^\s*[{[]/.test(text) ? this.#json(text) : undefined;
     if (embedded !== undefined) return embedded;
@@ -109,24 +116,24 @@ export class Mask {
 
   /** A cipher applied again and again must come back to the kind it started in, and it stays one-to-one there. */
   #phone(typed: string): string {
-    const phone = this.#validPhone(typed);
-    if (phone === undefined) {
+    const valid = toE164(typed, this.#region);
+    if (valid === null) {
       let masked = typed;
       do masked = scramble(this.#secret, masked);
-      while (this.#validPhone(masked) !== undefined);
+      while (toE164(masked, this.#region) !== null);
       return masked;
     }
+    const phone = parsePhoneNumberWithError(valid);
     // The country and the first digit stay, so that a mobile number is still one, and the search is short.
     const prefix = `+${phone.countryCallingCode}${phone.nationalNumber[0]}`;
     let rest = phone.nationalNumber.slice(1);
     do rest = scramble(this.#secret, rest, prefix);
-    while (this.#validPhone(prefix + rest)?.number !== prefix + rest);
+    while (toE164(prefix + rest, this.#region) !== prefix + rest);
     return prefix + rest;
   }
 
-  #validPhone(typed: string) {
-    const phone = parsePhoneNumberFromString(typed.replaceAll('\0', '').trim(), this.#region);
-    return phone?.isValid() ? phone : undefined;
+  #isTechnical(name: string): boolean {
+    return TECHNICAL.test(name) || (name !== '' && this.#keep.has(name));
   }
 }
 

@@ -1,9 +1,7 @@
+import { CHESSBOARD_PROJECTS, TALENT_TENANTS, TALENT_USERS } from '../topics.ts';
 import { madeUpAddress, madeUpCompany, madeUpEmail, madeUpPerson, madeUpPhone } from './made-up.ts';
 import { hash, Random, uuidAt } from './random.ts';
 
-export const TENANTS = 'talent.identity.tenants.v1';
-export const USERS = 'talent.identity.users.v1';
-export const PROJECTS = 'pin.chessboard.project-upserted.v1';
 export const START_TIME = Date.UTC(2026, 2, 1, 9);
 
 export interface SampleEvent {
@@ -60,7 +58,7 @@ export class World {
     }
     const company = this.#companies[index]!;
     company.status = index >= this.#employers ? DELETED : company.status === BLOCKED ? ACTIVE : BLOCKED;
-    return statusEvent(TENANTS, 'Tenant', company.status, this.#id('company', index), ++company.version);
+    return statusEvent(TALENT_TENANTS, 'Tenant', company.status, this.#id('company', index), ++company.version);
   }
 
   createUser(): SampleEvent {
@@ -87,7 +85,7 @@ export class World {
     const status = this.#random.chance(0.15) ? DELETED : this.#userStatuses[slot] === BLOCKED ? ACTIVE : BLOCKED;
     this.#userStatuses[slot] = status;
     if (status === BLOCKED && this.#awaitingUnblock.length < MOST_AWAITING_UNBLOCK) this.#awaitingUnblock.push(index);
-    return statusEvent(USERS, 'User', status, this.#id('user', index), ++this.#userVersions[slot]!);
+    return statusEvent(TALENT_USERS, 'User', status, this.#id('user', index), ++this.#userVersions[slot]!);
   }
 
   /** The first snapshot of a user who gets no other event, so that spoiling it harms nobody else. */
@@ -107,7 +105,7 @@ export class World {
       Status: this.#random.pick(PROJECT_STATUSES),
       Version: ++this.#projectVersions[index]!,
     };
-    return { topic: PROJECTS, type: 'ProjectUpsertedKafkaEvent', payload };
+    return { topic: CHESSBOARD_PROJECTS, type: 'ProjectUpsertedKafkaEvent', payload };
   }
 
   #companySnapshot(index: number): SampleEvent {
@@ -122,7 +120,7 @@ export class World {
       Status: STATUSES[company.status],
       Version: ++company.version,
     };
-    return { topic: TENANTS, type: 'TenantUpsertedEvent', payload };
+    return { topic: TALENT_TENANTS, type: 'TenantUpsertedEvent', payload };
   }
 
   #userSnapshot(index: number): SampleEvent {
@@ -139,7 +137,7 @@ export class World {
       Status: STATUSES[this.#userStatuses[slot]!],
       Version: ++this.#userVersions[slot]!,
     };
-    return { topic: USERS, type: 'UserUpsertedEvent', payload };
+    return { topic: TALENT_USERS, type: 'UserUpsertedEvent', payload };
   }
 
   #livingUser(): number | undefined {

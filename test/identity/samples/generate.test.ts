@@ -1,6 +1,6 @@
 import { parsePhoneNumberFromString } from 'libphonenumber-js/max';
-import { slugify } from 'transliteration';
 import { generateEvents } from '../../../identity/samples/generate.ts';
+import { slugOf } from '../../../identity/talent-sync/slug.ts';
 
 const partitionOf = (key, partitions) => key.at(-1) % partitions;
 const generate = (options) => [...generateEvents({ partitionOf, ...options })];
@@ -44,7 +44,7 @@ describe('a clean history', () => {
 
   test('never gives a phone or a slug to two', () => {
     const claims = events.flatMap(({ Id, type, PhoneNumber, Name }) => {
-      if (type === 'TenantUpsertedEvent') return [[slugify(Name), Id]];
+      if (type === 'TenantUpsertedEvent') return [[slugOf(Name), Id]];
       if (type !== 'UserUpsertedEvent') return [];
       const phone = parsePhoneNumberFromString(PhoneNumber, 'RU');
       return [[phone.isValid() ? phone.number : 'invalid', Id]];

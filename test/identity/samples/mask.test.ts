@@ -113,6 +113,12 @@ test('keys and unknown headers are masked too', () => {
   expect([masked.key, masked.headers].join()).not.toMatch(PERSONAL);
 });
 
+test('metadata under names of its own is kept on request', () => {
+  const envelope = { what_happened: 'user.blocked' };
+  expect(maskObject(envelope)).not.toEqual(envelope);
+  expect(maskObject(envelope, new Mask({ keep: ['What_Happened'] }))).toEqual(envelope);
+});
+
 test('each run has its own secret', () => {
   expect(maskObject(user, new Mask()).Email).not.toBe(maskObject(user, new Mask()).Email);
 });

@@ -110,7 +110,7 @@ describe('a record that cannot be read', () => {
     [Buffer.from(line(1, { payload: '\xC8\xE2' }), 'latin1'), expect.stringContaining('not UTF-8')],
   ])('is named without its content: %s', async (bad, reason) => {
     const { offsets, problems } = await read(
-      save(Buffer.concat([`${line(0)}\n`, bad, `\n${line(2)}`].map(Buffer.from))),
+      save(Buffer.concat([`${line(0)}\n`, bad, `\n${line(2)}`].map((part) => Buffer.from(part)))),
     );
     expect(offsets).toEqual([0, 2]);
     expect(problems.map((problem) => problem.split(/(?<=^\d): /))).toEqual([['2', reason]]);
@@ -152,7 +152,14 @@ describe('a record that cannot be read', () => {
   });
 
   test('never crashes the parser', async () => {
-    const piece = fc.constantFrom(...'{}[]",:\\\n\t \r\0', line(0), 'Offset:1\t', 'a:b\t', 'null', '"payload"');
+    const piece = fc.constantFrom(
+      ...'{}[]",:\\\n\t \r\0'.split(''),
+      line(0),
+      'Offset:1\t',
+      'a:b\t',
+      'null',
+      '"payload"',
+    );
     const property = fc.property(fc.array(piece, { maxLength: 40, size: 'max' }), (pieces) => {
       const parser = new DumpParser();
       const text = `${pieces.join('')}\n${line(7)}\n${line(8)}\n`;

@@ -1,0 +1,106 @@
+import { setTimeout } from 'node:timers/promises';
+import { Command } from 'commander';
+import { KafkaAdmin } from '../../core/kafka/admin.ts';
+import { kafkaConnection } from '../../core/kafka/connection.ts';
+import { hasCode } from '../../core/kafka/kafka-error.ts';
+import { UsageError } from '../../core/errors.ts';
+import type { StreamRecord } from '../../core/record.ts';
+import { builtInTopologies } from '../../identity/topologies.ts';
+import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
+import type { Publisher } from '../../sinks/publisher.ts';
+import { readDumps } from '../../sources/dump/read-dumps.ts';
+import { loadConfig } from '../../topology/config/config-file.ts';
+import { topicName, wholeNumber } from '../dump-flags.ts';
+import { startProgress } from '../progress.ts';
+
+interface Flags {
+  config?: string;
+  brokers: string;
+  topic?: string;
+  rate?: number;
+  createTopics?: boolean;
+  json?: boolean;
+}
+
+const SENDS_A_SECOND = 50;
+
+export function produceCommand(): Command {
+  return new Command('produce')
+    .description('send dumps to Kafka, partitioned by key')
+    .argument('<dump...>', 'files, gzipped or not; - is standard input')
+    .requiredOption('--brokers <list>', 'host:port, with commas; KAFKA_BROKERS is never read')
+    .option('--topic <name>', 'send every record to this topic', topicName)
+    .option('--rate <records>', 'records a second (default: flat out)', wholeNumber(1, 1e9))
+    .option('--create-topics', 'create the topics that are missing')
+    .option('--json', 'print the result as JSON')
+    .action(produce);
+}
+
+async function produce(paths: string[], flags: Flags): Promise<void> {
+  if (!/\w/.test(flags.brokers)) throw new UsageError('--brokers is empty: give host:port');
+  const { kafka } = (await loadConfig(flags.config, builtInTopologies)).settings;
+  const connection = { ...kafkaConnection(flags.brokers), requestTimeout: kafka.requestTimeout };
+  const admin = new KafkaAdmin(connection);
+  const publisher = new KafkaPublisher({ connection, ...kafka });
+  const progress = startProgress('Producing', 'bytes');
+  const topics = new Map<string, number>();
+  const started = performance.now();
+  let unreadable = 0;
+  try {
+    const chunks = readDumps(paths, {
+      topic: flags.topic,
+      onProgress: (done, total) => progress.update(done, total),
+      onUnreadable({ file, line, reason }) {
+        unreadable++;
+        progress.note(`${file}:${line}: ${reason}`);
+      },
+    });
+    for await (const chunk of flags.rate ? atRate(chunks, flags.rate) : chunks) {
+      for (const [topic, records] of Map.groupBy(chunk, (record) => record.topic)) {
+        if (!topics.has(topic) && (flags.createTopics ?? kafka.createTopics)) await admin.createTopics([topic], kafka);
+        await send(publisher, topic, records);
+        topics.set(topic, (topics.get(topic) ?? 0) + records.length);
+      }
+    }
+  } finally {
+    progress.stop();
+    await Promise.all([publisher.close(), admin.close()]);
+  }
+  const seconds = Math.round(performance.now() - started) / 1000;
+  const records = topics.values().reduce((a, b) => a + b, 0);
+  const lines = flags.json
+    ? [JSON.stringify({ records, unreadable, seconds, topics: Object.fromEntries(topics) })]
+    : [
+        ...topics.entries().map(([topic, count]) => `${String(count).padStart(10)}  ${topic}`),
+        `Sent ${records} records in ${seconds.toFixed(1)} s${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`,
+      ];
+  process.stdout.write(`${lines.join('\n')}\n`);
+  if (unreadable > 0) process.exitCode = 1;
+}
+
+async function send(publisher: Publisher, topic: string, records: StreamRecord[]): Promise<void> {
+  // The dump's timestamps stay behind: the broker's retention would delete an old dump's records within minutes.
+  const outbound = records.map(({ key, value, headers }) => ({ key, value, headers }));
+  try {
+    await publisher.send(topic, outbound);
+  } catch (error) {
+    if (!hasCode(error, 'UNKNOWN_TOPIC_OR_PARTITION')) throw error;
+    throw new UsageError(`Kafka has no topic ${topic}: add --create-topics, or name another with --topic`);
+  }
+}
+
+/** Gives records out evenly. After a stall it makes up for one second at most, so that no flood follows. */
+async function* atRate(chunks: AsyncIterable<StreamRecord[]>, rate: number): AsyncGenerator<StreamRecord[]> {
+  const size = Math.ceil(rate / SENDS_A_SECOND);
+  let due: number | undefined;
+  for await (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += size) {
+      const now = performance.now();
+      due = Math.max(due ?? now, now - 1000);
+      if (due > now) await setTimeout(due - now);
+      const records = chunk.slice(at, at + size);
+      due += (records.length * 1000) / rate;
+      yield records;
+    }
+  }
+}
