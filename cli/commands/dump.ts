@@ -1,20 +1,18 @@
 import { Command } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { KafkaAdmin } from '../../core/kafka/admin.ts';
-import { kafkaConnection, type KafkaConnection } from '../../core/kafka/connection.ts';
+import type { KafkaConnection } from '../../core/kafka/connection.ts';
 import { hasCode } from '../../core/kafka/kafka-error.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { Mask } from '../../identity/samples/mask.ts';
-import { builtInTopologies } from '../../identity/topologies.ts';
 import type { TalentSyncOptions } from '../../identity/talent-sync/options.ts';
 import { readTopics } from '../../sources/kafka/read-topic.ts';
-import { loadConfig } from '../../topology/config/config-file.ts';
 import type { Settings } from '../../topology/config/schema.ts';
+import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
 import { offsetOrTime, topicName } from '../dump-flags.ts';
 import { writeDump } from '../write-dump.ts';
 
-interface Flags {
-  config?: string;
+interface Flags extends CommonFlags {
   brokers?: string;
   from?: number | Date;
   to?: number | Date;
@@ -34,20 +32,19 @@ export function dumpCommand(): Command {
     .action(dump);
 }
 
-async function dump(names: string[], { config, brokers, from, to, mask, out }: Flags): Promise<void> {
+async function dump(names: string[], { brokers, from, to, mask, out, ...common }: Flags): Promise<void> {
   if (from !== undefined && to !== undefined && typeof from === typeof to && from >= to) {
     throw new UsageError('--to must be after --from; the record at --to is left out');
   }
   const topics = [...new Set(names)];
-  const { settings } = await loadConfig(config, builtInTopologies);
-  const { requestTimeout } = settings.kafka;
-  const connection = { ...kafkaConnection(brokers ?? process.env.KAFKA_BROKERS), requestTimeout };
+  const config = await readConfig(common);
+  const connection = kafkaOf(config, brokers);
   // This comes first, so that a mistyped topic or broker does not empty the file.
   const size = await countOffsets(connection, topics);
   const chunks = readTopics(connection, topics, { from, to });
   await writeDump(
     out,
-    mask ? masked(chunks, maskFor(settings)) : chunks,
+    mask ? masked(chunks, maskFor(config.settings)) : chunks,
     (from ?? to) === undefined ? size : undefined,
   );
 }

@@ -1,13 +1,12 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
-import { builtInTopologies } from '../../identity/topologies.ts';
 import { partitionOf } from '../../sinks/kafka/partition-of.ts';
-import { loadConfig } from '../../topology/config/config-file.ts';
+import { readConfig, type CommonFlags } from '../context.ts';
 import { share, wholeNumber } from '../dump-flags.ts';
 import { writeDump } from '../write-dump.ts';
 
-type Flags = Omit<GenerateOptions, 'partitionOf'> & { out: string; config?: string };
+type Flags = Omit<GenerateOptions, 'partitionOf'> & CommonFlags & { out: string };
 
 const CHUNK_RECORDS = 200;
 
@@ -25,9 +24,9 @@ export function generateCommand(): Command {
     .option('--bad <share>', 'events that end as dead letters', share, 0)
     .option('--projects <share>', 'chessboard project events', share, 0)
     .option('--out <file>', 'where to write; - is standard output', '-')
-    .action(async ({ out, config, ...flags }: Flags) => {
+    .action(async ({ out, ...flags }: Flags) => {
       if ((flags.companies ?? 0) > flags.events) throw new UsageError('--companies must not be above --events');
-      const { settings, topicName } = await loadConfig(config, builtInTopologies);
+      const { settings, topicName } = await readConfig(flags);
       const records = generateEvents({
         ...flags,
         partitionOf: (key, count) => partitionOf(key, count, settings.kafka.partitioner),

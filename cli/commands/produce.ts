@@ -1,20 +1,18 @@
 import { setTimeout } from 'node:timers/promises';
 import { Command } from 'commander';
 import { KafkaAdmin } from '../../core/kafka/admin.ts';
-import { kafkaConnection } from '../../core/kafka/connection.ts';
 import { hasCode } from '../../core/kafka/kafka-error.ts';
 import { UsageError } from '../../core/errors.ts';
 import type { StreamRecord } from '../../core/record.ts';
-import { builtInTopologies } from '../../identity/topologies.ts';
 import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
 import type { Publisher } from '../../sinks/publisher.ts';
 import { readDumps } from '../../sources/dump/read-dumps.ts';
-import { loadConfig } from '../../topology/config/config-file.ts';
+import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
 import { topicName, wholeNumber } from '../dump-flags.ts';
+import { printable, printJson, printLines, tableLines } from '../output.ts';
 import { startProgress } from '../progress.ts';
 
-interface Flags {
-  config?: string;
+interface Flags extends CommonFlags {
   brokers: string;
   topic?: string;
   rate?: number;
@@ -38,8 +36,9 @@ export function produceCommand(): Command {
 
 async function produce(paths: string[], flags: Flags): Promise<void> {
   if (!/\w/.test(flags.brokers)) throw new UsageError('--brokers is empty: give host:port');
-  const { kafka } = (await loadConfig(flags.config, builtInTopologies)).settings;
-  const connection = { ...kafkaConnection(flags.brokers), requestTimeout: kafka.requestTimeout };
+  const config = await readConfig(flags);
+  const { kafka } = config.settings;
+  const connection = kafkaOf(config, flags.brokers);
   const admin = new KafkaAdmin(connection);
   const publisher = new KafkaPublisher({ connection, ...kafka });
   const progress = startProgress('Producing', 'bytes');
@@ -52,7 +51,7 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
       onProgress: (done, total) => progress.update(done, total),
       onUnreadable({ file, line, reason }) {
         unreadable++;
-        progress.note(`${file}:${line}: ${reason}`);
+        progress.note(printable(`${file}:${line}: ${reason}`));
       },
     });
     for await (const chunk of flags.rate ? atRate(chunks, flags.rate) : chunks) {
@@ -68,13 +67,9 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
   }
   const seconds = Math.round(performance.now() - started) / 1000;
   const records = topics.values().reduce((a, b) => a + b, 0);
-  const lines = flags.json
-    ? [JSON.stringify({ records, unreadable, seconds, topics: Object.fromEntries(topics) })]
-    : [
-        ...topics.entries().map(([topic, count]) => `${String(count).padStart(10)}  ${topic}`),
-        `Sent ${records} records in ${seconds.toFixed(1)} s${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`,
-      ];
-  process.stdout.write(`${lines.join('\n')}\n`);
+  const summary = `Sent ${records} records in ${seconds.toFixed(1)} s${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`;
+  if (flags.json) printJson({ records, unreadable, seconds, topics: Object.fromEntries(topics) });
+  else printLines(...tableLines(['topic', 'records'], [...topics]), summary);
   if (unreadable > 0) process.exitCode = 1;
 }
 
