@@ -1,0 +1,118 @@
+import pg from 'pg';
+import { UsageError } from './errors.ts';
+import { classifyFailure } from './failure.ts';
+
+/** Runs one SQL statement and resolves to its rows. Postgres's `bigint` is read as a JavaScript `bigint`. */
+export interface Sql {
+  query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]>;
+}
+
+/** Times are in milliseconds; 0 means no limit. */
+export interface DatabaseLimits {
+  readonly poolSize: number;
+  readonly connectTimeout: number;
+  readonly statementTimeout: number;
+  readonly idleTransactionTimeout: number;
+}
+
+/** Names our sessions in `pg_stat_activity`. */
+export const APPLICATION_NAME = 'pin-stream';
+
+/** The server gets the first chance to time a statement out, because it can say why. */
+const CLIENT_TIMEOUT_FACTOR = 1.25;
+
+/**
+ * Our statements look rows up by key. Statistics gathered while a table was empty would turn them into scans, so
+ * the planner is left with index lookups alone.
+ */
+const PLAN_BY_KEY = ['enable_seqscan', 'enable_hashjoin', 'enable_mergejoin', 'jit']
+  .map((setting) => `SET LOCAL ${setting} = off`)
+  .join('; ');
+
+const types = new pg.TypeOverrides();
+types.setTypeParser(pg.types.builtins.INT8, BigInt);
+
+/** A pool that keeps no session state and names no statement, so it works through PgBouncer in transaction mode. */
+export class Database implements Sql {
+  readonly limits: DatabaseLimits;
+  readonly #pool: pg.Pool;
+
+  constructor(url: string, limits: DatabaseLimits) {
+    if (!/^postgres(ql)?:\/\//.test(url)) {
+      throw new UsageError('The database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE.');
+    }
+    this.limits = limits;
+    this.#pool = new pg.Pool({
+      connectionString: url,
+      application_name: APPLICATION_NAME,
+      max: limits.poolSize,
+      connectionTimeoutMillis: limits.connectTimeout,
+      idleTimeoutMillis: 0,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 10_000,
+      types,
+    });
+    // A broken connection fails the next query on it. Unheard, it would end the process.
+    this.#pool.on('error', () => {});
+    this.#pool.on('connect', (client) => client.on('error', () => {}));
+  }
+
+  /** One statement, in a transaction of its own. It must not wait for locks: only the client times it out. */
+  query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    return this.#withConnection(this.limits.statementTimeout, (sql) => sql.query<Row>(text, values));
+  }
+
+  /** Commits what `work` did, or nothing if it throws. The server ends the transaction if this process freezes. */
+  transaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> {
+    return this.#transaction(this.limits.statementTimeout, PLAN_BY_KEY, work);
+  }
+
+  /** A transaction for migrations and repairs, whose statements may read whole tables for as long as it takes. */
+  longTransaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> {
+    return this.#transaction(0, '', work);
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end();
+  }
+
+  #transaction<Result>(timeout: number, settings: string, work: (sql: Sql) => Promise<Result>): Promise<Result> {
+    return this.#withConnection(timeout, async (sql) => {
+      await sql.query(`BEGIN ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL statement_timeout = ${timeout};
+        SET LOCAL idle_in_transaction_session_timeout = ${this.limits.idleTransactionTimeout};
+        ${settings}`);
+      const result = await work(sql);
+      // A bare COMMIT reports success for a transaction in which `work` swallowed an error.
+      await sql.query('SELECT; COMMIT');
+      return result;
+    });
+  }
+
+  async #withConnection<Result>(timeout: number, work: (sql: Sql) => Promise<Result>): Promise<Result> {
+    const client = await this.#pool.connect();
+    const sql: Sql = {
+      async query<Row>(text: string, values?: readonly unknown[]) {
+        const statement = { text, values: values && [...values], query_timeout: timeout * CLIENT_TIMEOUT_FACTOR };
+        return ((await client.query(statement)).rows ?? []) as Row[];
+      },
+    };
+    try {
+      const result = await work(sql);
+      client.release();
+      return result;
+    } catch (error) {
+      // After an outage the connection may hang, or lead to a former primary: closing it rolls back as well.
+      const reusable = ['race', 'data'].includes(classifyFailure(error));
+      client.release(
+        reusable
+          ? await sql.query('ROLLBACK').then(
+              () => false,
+              () => true,
+            )
+          : true,
+      );
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import pg from 'pg';
+
+/** Wraps whatever a topology's own synchronous code threw, to tell it from a failure of I/O. */
+export class HandlerError extends Error {
+  constructor(cause: unknown) {
+    super('A handler threw', { cause });
+  }
+}
+
+/**
+ * - `race`: another transaction got in the way, and reading again may help.
+ * - `data`: some event is at fault, and will fail every time.
+ * - `timeout`: the work may be too large.
+ * - `outage`: anything else. No event is blamed for what we do not recognise.
+ */
+export type FailureKind = 'race' | 'data' | 'timeout' | 'outage';
+
+const KIND_BY_SQLSTATE: readonly [RegExp, FailureKind][] = [
+  // Serialization failure, deadlock, unique and exclusion violations.
+  [/^(40001|40P01|23505|23P01)$/, 'race'],
+  // Bad values, broken constraints, a value too large for an index, and a trigger's RAISE.
+  [/^(22|23|54000|P0001)/, 'data'],
+  // Statement, lock and idle-transaction timeouts.
+  [/^(57014|55P03|25P03)$/, 'timeout'],
+];
+
+export function classifyFailure(error: unknown): FailureKind {
+  if (error instanceof HandlerError) return 'data';
+  if (error instanceof pg.DatabaseError) {
+    return KIND_BY_SQLSTATE.find(([states]) => states.test(error.code ?? ''))?.[1] ?? 'outage';
+  }
+  return error instanceof Error && error.message === 'Query read timeout' ? 'timeout' : 'outage';
+}
+
+/** Runs a topology's own code, so that a throw blames the event and not the database. */
+export function asHandler<Result>(work: () => Result): Result {
+  try {
+    return work();
+  } catch (error) {
+    throw new HandlerError(error);
+  }
+}

@@ -1,0 +1,103 @@
+import type { Sql } from '../core/database.ts';
+import type { StreamRecord } from '../core/record.ts';
+import { RowSet, type RowOf } from './row-set.ts';
+import {
+  asDigest,
+  fromRecordRow,
+  RECORD_COLUMN_NAMES,
+  RECORD_COLUMNS,
+  type PipelineId,
+  type RecordRow,
+} from './stored-record.ts';
+
+export type LetterStatus = 'open' | 'resolved' | 'superseded' | 'discarded';
+
+/** What a batch must know of a dead letter that is open or discarded. */
+export interface KnownLetter {
+  readonly id: string;
+  readonly fingerprint: string;
+  readonly offset: number;
+  readonly key: string | null;
+  readonly version: bigint | null;
+  readonly status: LetterStatus;
+}
+
+const FAILURE = {
+  id: 'uuid',
+  fingerprint: 'uuid',
+  key: 'text?',
+  version: 'numeric?',
+  message_id: 'text?',
+  code: 'text',
+  reason: 'text',
+  details: 'jsonb?',
+  ...RECORD_COLUMNS,
+} as const;
+export type Failure = RowOf<typeof FAILURE>;
+
+const failures = new RowSet(FAILURE);
+const closings = new RowSet({ id: 'uuid', status: 'text' });
+
+/** The letters that are one of these events (by id or position), or that belong to one of their keys. */
+export async function findLetters(
+  sql: Sql,
+  { topology, pipeline }: PipelineId,
+  wanted: { ids: readonly string[]; offsets: readonly number[]; keys: readonly string[] },
+): Promise<KnownLetter[]> {
+  const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, status
+    FROM pin_stream.dead_letters`;
+  // The concatenations keep the planner on the index of ids and of keys.
+  const rows = await sql.query<Omit<KnownLetter, 'version'> & { version: string | null }>(
+    `${select} WHERE id = ANY($3::uuid[]) AND status || '' IN ('open', 'discarded')
+     UNION ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = ANY($4::bigint[]) AND status IN ('open', 'discarded')
+     UNION ${select} WHERE key = ANY($5::text[]) AND status = 'open' AND topology || '' = $1 AND pipeline || '' = $2`,
+    [topology, pipeline, wanted.ids, wanted.offsets, wanted.keys],
+  );
+  return rows.map((row) => ({ ...row, version: row.version === null ? null : BigInt(row.version) }));
+}
+
+/** The original records of dead letters, by id. */
+export async function readLetterRecords(sql: Sql, ids: readonly string[]): Promise<Map<string, StreamRecord>> {
+  if (ids.length === 0) return new Map();
+  const rows = await sql.query<RecordRow & { id: string }>(
+    `SELECT ${asDigest('id')}, ${RECORD_COLUMN_NAMES} FROM pin_stream.dead_letters WHERE id = ANY($1::uuid[])`,
+    [ids],
+  );
+  return new Map(rows.map((row) => [row.id, fromRecordRow(row)]));
+}
+
+/** Opens a letter for each failure, or notes it on the one that exists. Resolves to the ids of the new letters. */
+export async function openLetters(
+  sql: Sql,
+  { topology, pipeline }: PipelineId,
+  failed: readonly Failure[],
+): Promise<Set<string>> {
+  const rows = await failures.run<{ id: string; failures: number }>(
+    sql,
+    `INSERT INTO pin_stream.dead_letters AS letter (${failures.names}, topology, pipeline, status)
+     SELECT *, ${failures.parameter(1)}, ${failures.parameter(2)}, 'open' FROM ${failures.given} ORDER BY id
+     ON CONFLICT (id) DO UPDATE SET key = excluded.key, version = excluded.version, code = excluded.code,
+       reason = excluded.reason, details = excluded.details, failures = letter.failures + 1, status = 'open', closed_at = NULL
+     WHERE letter.status <> 'discarded'
+     RETURNING ${asDigest('id')}, failures`,
+    failed,
+    topology,
+    pipeline,
+  );
+  return new Set(rows.filter((row) => row.failures === 1).map((row) => row.id));
+}
+
+/** Closes those of the letters that are open, and resolves to their ids. */
+export async function closeLetters(
+  sql: Sql,
+  closed: readonly { id: string; status: LetterStatus }[],
+): Promise<string[]> {
+  const rows = await closings.run<{ id: string }>(
+    sql,
+    `UPDATE pin_stream.dead_letters AS letter SET status = given.status, closed_at = now()
+     FROM ${closings.given} WHERE letter.id = given.id AND letter.status || '' = 'open'
+     RETURNING encode(uuid_send(letter.id), 'hex') AS id`,
+    closed,
+  );
+  return rows.map((row) => row.id);
+}

@@ -1,0 +1,28 @@
+import type { Redis } from 'ioredis';
+import type { Sql } from '../core/database.ts';
+import type { StreamEvent } from '../core/event.ts';
+
+/**
+ * What a pipeline's rules read (`View`) and write (`Change`). I/O happens once per batch; between `load` and `save`
+ * the events are decided one at a time, in memory.
+ */
+export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
+  /** Set it when Redis is the sink: a worker then refuses to start without `REDIS_URL`. */
+  readonly needsRedis?: boolean;
+  /**
+   * Locks and reads all that `events` may need. `sql` is the batch's transaction. Unless Postgres blames the data,
+   * a rejection of `load` or `save` is an outage: the partition pauses and tries again.
+   */
+  load(
+    events: readonly Event[],
+    stores: { readonly sql: Sql; readonly redis: Redis | undefined },
+  ): Promise<LoadedState<View, Change, Event>>;
+}
+
+export interface LoadedState<View, Change, Event> {
+  /** What `event` sees, with every change kept so far. Rules must not modify it. */
+  read(event: Event): View;
+  keep(change: Change, event: Event): void;
+  /** Writes the changes that were kept. The commit follows. */
+  save(): Promise<void>;
+}

@@ -1,0 +1,19 @@
+const TEXT_OID = 25;
+const HEADER_BYTES = 20;
+const MAX_UTF8_BYTES_PER_UNIT = 3;
+
+/** A `text[]` parameter in Postgres's binary form, which neither side has to escape or parse. */
+export function textArray(values: readonly (string | null)[]): Buffer {
+  let capacity = HEADER_BYTES;
+  for (const value of values) capacity += 4 + (value?.length ?? 0) * MAX_UTF8_BYTES_PER_UNIT;
+  const buffer = Buffer.allocUnsafe(capacity);
+  // One dimension, may hold nulls, element type, length, lower bound.
+  [1, 1, TEXT_OID, values.length, 1].forEach((field, index) => buffer.writeInt32BE(field, index * 4));
+  let end = HEADER_BYTES;
+  for (const value of values) {
+    const length = value === null ? -1 : buffer.write(value, end + 4);
+    buffer.writeInt32BE(length, end);
+    end += 4 + Math.max(length, 0);
+  }
+  return buffer.subarray(0, end);
+}

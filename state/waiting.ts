@@ -1,0 +1,114 @@
+import type { Sql } from '../core/database.ts';
+import type { StreamRecord } from '../core/record.ts';
+import { RowSet, type RowOf } from './row-set.ts';
+import {
+  asDigest,
+  fromRecordRow,
+  RECORD_COLUMN_NAMES,
+  RECORD_COLUMNS,
+  type PipelineId,
+  type RecordRow,
+} from './stored-record.ts';
+
+/** A stored event whose dependency was missing. */
+export interface WaitingEvent {
+  readonly id: string;
+  readonly key: string;
+  readonly version: bigint | null;
+  readonly code: string;
+  readonly dependency: string;
+  /** Attempts of the schedule used so far. */
+  readonly attempts: number;
+  /** Whether a try now is an attempt of the schedule, and not an early one. */
+  readonly due: boolean;
+  readonly record: StreamRecord;
+}
+
+const NEXT_TRY = {
+  id: 'uuid',
+  code: 'text',
+  dependency: 'text',
+  attempts: 'integer',
+  /** Milliseconds until the next attempt; null keeps the schedule as it is. */
+  delay: 'double precision?',
+  /** The dependency is new to this event, and may have arrived unseen while its transaction ran. */
+  recheck: 'boolean',
+} as const;
+const NEW_EVENT = { ...NEXT_TRY, key: 'text', version: 'numeric?', message_id: 'text?', ...RECORD_COLUMNS } as const;
+export type NextTry = RowOf<typeof NEXT_TRY>;
+export type NewWaitingEvent = RowOf<typeof NEW_EVENT>;
+
+const nextTries = new RowSet(NEXT_TRY);
+const newEvents = new RowSet(NEW_EVENT);
+
+/** The worker that parks an event rechecks it at once. Should that worker die, any other does so this much later. */
+const RECHECK_AT = `now() + interval '1 second'`;
+const DUE_AT = `now() + given.delay * interval '1 millisecond'`;
+
+export const WAITING_EVENT_COLUMNS = `${asDigest('id')}, key, version, code, dependency, attempts,
+  due_at <= now() AS due, ${RECORD_COLUMN_NAMES}`;
+export type WaitingRow = Omit<WaitingEvent, 'record' | 'version'> & RecordRow & { version: string | null };
+
+export function toWaitingEvent(row: WaitingRow): WaitingEvent {
+  const { id, key, version, code, dependency, attempts, due } = row;
+  return {
+    id,
+    key,
+    version: version === null ? null : BigInt(version),
+    code,
+    dependency,
+    attempts,
+    due,
+    record: fromRecordRow(row),
+  };
+}
+
+/** Locks the events that wait under `keys`, oldest first. It never skips one: a newer event must not overtake it. */
+export async function lockWaiting(
+  sql: Sql,
+  { topology, pipeline }: PipelineId,
+  keys: readonly string[],
+): Promise<WaitingEvent[]> {
+  // The concatenation keeps the planner on the index of keys.
+  const lock = <Row>(columns: string) =>
+    sql.query<Row>(
+      `SELECT ${columns} FROM unnest($3::text[]) AS wanted (_key) JOIN pin_stream.waiting ON key = _key
+       WHERE topology || '' = $1 AND pipeline || '' = $2 ORDER BY arrival FOR UPDATE OF waiting`,
+      [topology, pipeline, keys],
+    );
+  if ((await lock('1')).length === 0) return [];
+  // Whoever held these locks may have added rows, which only a new statement sees.
+  return (await lock<WaitingRow>(WAITING_EVENT_COLUMNS)).map(toWaitingEvent);
+}
+
+export async function addWaiting(
+  sql: Sql,
+  { topology, pipeline }: PipelineId,
+  events: readonly NewWaitingEvent[],
+): Promise<void> {
+  const columns = `id, key, version, message_id, code, dependency, attempts, ${RECORD_COLUMN_NAMES}`;
+  await newEvents.run(
+    sql,
+    `INSERT INTO pin_stream.waiting (topology, pipeline, due_at, try_at, ${columns})
+     SELECT ${newEvents.parameter(1)}, ${newEvents.parameter(2)}, ${DUE_AT}, ${RECHECK_AT}, ${columns}
+     FROM ${newEvents.given} ON CONFLICT DO NOTHING`,
+    events,
+    topology,
+    pipeline,
+  );
+}
+
+export async function rescheduleWaiting(sql: Sql, tries: readonly NextTry[]): Promise<void> {
+  await nextTries.run(
+    sql,
+    `UPDATE pin_stream.waiting SET code = given.code, dependency = given.dependency, attempts = given.attempts,
+       due_at = coalesce(${DUE_AT}, due_at),
+       try_at = CASE WHEN given.recheck THEN ${RECHECK_AT} ELSE coalesce(${DUE_AT}, due_at) END
+     FROM ${nextTries.given} WHERE waiting.id = given.id`,
+    tries,
+  );
+}
+
+export async function removeWaiting(sql: Sql, ids: readonly string[]): Promise<void> {
+  if (ids.length > 0) await sql.query('DELETE FROM pin_stream.waiting WHERE id = ANY($1::uuid[])', [ids]);
+}
