@@ -1,0 +1,16 @@
+export type { Sql } from './core/database.ts';
+export type { StreamEvent } from './core/event.ts';
+export type { StreamRecord } from './core/record.ts';
+export { apply } from './operators/apply.ts';
+export type { Decision } from './operators/decision.ts';
+export { decode, type EventOf } from './operators/decode.ts';
+export { dedupe } from './operators/dedupe.ts';
+export { fanOut, type Outgoing } from './operators/fan-out.ts';
+export { int64 } from './operators/int64.ts';
+export { versionGuard } from './operators/version-guard.ts';
+export type { Migrations } from './state/migrate.ts';
+export type { State } from './state/state.ts';
+export { table, type Row } from './state/table.ts';
+export { pipeline } from './topology/pipeline.ts';
+export type { BatchReport } from './topology/report.ts';
+export { topology, type Topology } from './topology/topology.ts';

@@ -1,0 +1,42 @@
+/** Extra fields for the event's log line, also kept with a dead letter. No personal data. */
+export type Details = Readonly<Record<string, string | number | null>>;
+
+interface Effects<Change, Raised> {
+  /** Handed to the state's `keep`. */
+  readonly state?: Change;
+  /** Domain events, for `fanOut`. */
+  readonly events?: readonly Raised[];
+  /** Short codes of oddities that are no failure. They are logged and counted. */
+  readonly warnings?: readonly string[];
+  readonly details?: Details;
+}
+
+interface Handled<Change, Raised> extends Effects<Change, Raised> {
+  /** A label for logs and metrics, such as `created` or `no-op`. */
+  readonly outcome: string;
+  /** The event brought its aggregate into being, under this name: what waits for it is woken. */
+  readonly creates?: string;
+  /** The event is a whole snapshot: it closes its aggregate's dead letters that have no higher version. */
+  readonly supersedes?: boolean;
+}
+
+interface Rejected<Change, Raised> extends Effects<Change, Raised> {
+  /** The error code under which the event is dead-lettered. Its effects are kept all the same. */
+  readonly reject: string;
+  /** A sentence without personal data. */
+  readonly reason: string;
+  readonly outcome?: 'conflict';
+}
+
+interface Deferred<Change> {
+  /** The missing dependency, as some other event's `creates` names it. */
+  readonly waitFor: string;
+  readonly code: string;
+  readonly reason: string;
+  /** Kept if the event runs out of attempts and is dead-lettered. */
+  readonly stateIfExpired?: Change;
+}
+
+/** What a rule makes of one event: it is handled, rejected, or has to wait. */
+export type Decision<Change = never, Raised = never> =
+  Handled<Change, Raised> | Rejected<Change, Raised> | Deferred<Change>;

@@ -1,0 +1,84 @@
+import { pipe, type MonoTypeOperatorFunction } from 'rxjs';
+import { v7 as uuidV7 } from 'uuid';
+import type { StreamEvent } from '../core/event.ts';
+import type { OutboxRow } from '../state/outbox.ts';
+import type { Raising } from './apply.ts';
+import type { Delivery, Traced } from './delivery.ts';
+import { stringify } from './json.ts';
+import { announce, step } from './stage.ts';
+
+/** An event to publish. Its id, time, correlation id and trace context come from the event that caused it. */
+export interface Outgoing<Topic extends string = string> {
+  readonly topic: Topic;
+  /** The record's key and its `AggregateId`. */
+  readonly key: string;
+  readonly type: string;
+  readonly aggregateType?: string;
+  /** 1 by default. */
+  readonly contractVersion?: number;
+  /** Written as JSON; a bigint becomes a number. */
+  readonly payload: object;
+}
+
+/** Turns each domain event into any number of events on `topics`. They commit with the state, through the outbox. */
+export function fanOut<Event extends Traced<StreamEvent> & Raising<unknown>, const Topic extends string>(
+  topics: readonly Topic[],
+  publish: (raised: Event['raised'][number], cause: NoInfer<Event>) => readonly Outgoing<NoInfer<Topic>>[],
+): MonoTypeOperatorFunction<Event> {
+  return pipe(
+    announce<Event>({ name: 'fanOut', subjects: topics }),
+    step((event, delivery) => {
+      const rows: OutboxRow[] = [];
+      let inherited: string | undefined;
+      for (const raised of event.raised) {
+        for (const outgoing of publish(raised, event)) {
+          if (!topics.includes(outgoing.topic)) throw new Error(`fanOut does not declare the topic ${outgoing.topic}`);
+          rows.push(toRow(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
+        }
+      }
+      const limit = delivery.wire.maxOutgoingBytes;
+      if (rows.some((row) => exceeds(row, limit))) {
+        delivery.decision = {
+          reject: 'EVENT_TOO_LARGE',
+          reason: `It would publish an event of more than ${limit} bytes.`,
+        };
+        return undefined;
+      }
+      delivery.outgoing = rows;
+      return event;
+    }),
+  );
+}
+
+/** One header in the outbox's JSON, with the comma before it. */
+const header = (name: string, value: string | undefined) =>
+  value === undefined ? '' : `,["${name}",${JSON.stringify(value)}]`;
+
+function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
+  return (
+    header('CreatedAt', cause.time.toISOString()) +
+    header('CorrelationId', metadata?.correlationId ?? cause.messageId) +
+    header('traceparent', metadata?.traceparent) +
+    header('tracestate', metadata?.tracestate)
+  );
+}
+
+function toRow(
+  { topic, key, type, aggregateType, contractVersion = 1, payload }: Outgoing,
+  inherited: string,
+  { wire }: Delivery,
+): OutboxRow {
+  const own =
+    header('EventType', type) +
+    header('ContractVersion', String(contractVersion)) +
+    header('AggregateId', key) +
+    header('AggregateType', aggregateType);
+  const headers = `[["MessageId","${uuidV7()}"]${own}${inherited}]`;
+  return { dead_letter: false, topic: wire.topicName(topic), key, headers, payload: stringify(payload) };
+}
+
+function exceeds({ key, headers, payload }: OutboxRow, limit: number): boolean {
+  const units = (key?.length ?? 0) + headers.length + (payload?.length ?? 0);
+  // A UTF-16 unit is three bytes at most, so a small event needs no counting.
+  return units * 3 > limit && Buffer.byteLength(`${key}${headers}${payload}`) > limit;
+}

@@ -1,0 +1,99 @@
+import type { StreamRecord } from '../core/record.ts';
+
+/** The headers that carry each field, the first being preferred. */
+const DEFAULT_HEADERS = {
+  messageId: ['MessageId', 'EventId'],
+  eventType: ['EventType'],
+  createdAt: ['CreatedAt'],
+  contractVersion: ['ContractVersion', 'Version'],
+  correlationId: ['CorrelationId'],
+  traceparent: ['traceparent'],
+  tracestate: ['tracestate'],
+} as const;
+
+export type MetadataField = keyof typeof DEFAULT_HEADERS;
+export const METADATA_FIELDS = Object.keys(DEFAULT_HEADERS) as MetadataField[];
+export type Metadata = Record<MetadataField, string | undefined>;
+
+/** Where a producer puts a field instead: in another header, or at a dotted path in the body. */
+export type MetadataMapping = { readonly [Field in MetadataField]?: { header: string } | { body: string } } & {
+  readonly payload?: { body: string };
+};
+
+export class MetadataReader {
+  readonly #headerSlots = new Map<string, number>();
+  readonly #fromHeaders: [MetadataField, slots: number[]][] = [];
+  readonly #fromBody: [MetadataField, path: string[]][] = [];
+  readonly #payloadPath: string[];
+
+  constructor(mapping: MetadataMapping) {
+    for (const field of METADATA_FIELDS) {
+      const place = mapping[field];
+      if (place && 'body' in place) this.#fromBody.push([field, place.body.split('.')]);
+      else
+        this.#fromHeaders.push([
+          field,
+          (place ? [place.header] : DEFAULT_HEADERS[field]).map((name) => this.#slotOf(name)),
+        ]);
+    }
+    this.#payloadPath = mapping.payload?.body.split('.') ?? [];
+  }
+
+  /** Names match in any letter case, and of two with one name the last counts. */
+  fromHeaders(headers: StreamRecord['headers']): Metadata {
+    const found: (Buffer | null)[] = [];
+    for (const [name, value] of headers) {
+      const slot = this.#headerSlots.get(name) ?? this.#headerSlots.get(name.toLowerCase());
+      if (slot !== undefined) found[slot] = value;
+    }
+    const metadata: Metadata = { ...NO_METADATA };
+    for (const [field, slots] of this.#fromHeaders) {
+      for (const slot of slots) metadata[field] ??= headerText(found[slot]);
+    }
+    return metadata;
+  }
+
+  /** Adds the fields that the body holds. Returns false if one is a number too large to have been read exactly. */
+  addFromBody(metadata: Metadata, body: unknown): boolean {
+    let exact = true;
+    for (const [field, path] of this.#fromBody) {
+      const value = valueAt(body, path);
+      if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) exact = false;
+      const scalar = typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint';
+      metadata[field] = (scalar && String(value).trim()) || undefined;
+    }
+    return exact;
+  }
+
+  /** The payload within the body: a string if the envelope holds it as JSON text. */
+  payloadOf(body: unknown): unknown {
+    return valueAt(body, this.#payloadPath);
+  }
+
+  #slotOf(name: string): number {
+    const slot = this.#headerSlots.get(name.toLowerCase()) ?? this.#headerSlots.size;
+    this.#headerSlots.set(name, slot).set(name.toLowerCase(), slot);
+    return slot;
+  }
+}
+
+const NO_METADATA = Object.fromEntries(METADATA_FIELDS.map((field) => [field, undefined])) as Metadata;
+
+/** Bytes that are not text become hex: replacement characters would make two ids equal. */
+function headerText(value: Buffer | null | undefined): string | undefined {
+  if (!value) return undefined;
+  const text = value.toString();
+  return text.includes('\uFFFD') || text.includes('\0') ? value.toString('hex') : text.trim() || undefined;
+}
+
+function valueAt(body: unknown, path: readonly string[]): unknown {
+  let value = body;
+  for (const name of path) {
+    if (typeof value !== 'object' || value === null) return undefined;
+    const properties = Object.entries(value);
+    const match =
+      properties.find(([key]) => key === name) ?? properties.find(([key]) => key.toLowerCase() === name.toLowerCase());
+    value = match?.[1];
+  }
+  return value;
+}

@@ -1,0 +1,56 @@
+import type { Sql } from '../core/database.ts';
+import { closeLetters, openLetters, type Failure, type LetterStatus } from '../state/dead-letters.ts';
+import { markInInbox } from '../state/inbox.ts';
+import { appendToOutbox, deadLetterRow, type OutboxRow } from '../state/outbox.ts';
+import { fromRecordRow, type PipelineId } from '../state/stored-record.ts';
+import { addWaiting, removeWaiting, rescheduleWaiting, type NewWaitingEvent, type NextTry } from '../state/waiting.ts';
+import { recordArrivals } from '../state/waking.ts';
+import { deadLetterRecord } from './dead-letter-record.ts';
+
+export interface WaitingChanges {
+  readonly removed: readonly string[];
+  readonly rescheduled: readonly NextTry[];
+  readonly added: readonly NewWaitingEvent[];
+}
+
+export interface LetterChanges {
+  readonly failed: readonly Failure[];
+  readonly closed: readonly { id: string; status: LetterStatus }[];
+}
+
+/** All that a batch leaves in the engine's own tables. */
+export interface BatchWrites {
+  readonly marks: readonly string[];
+  readonly arrivals: readonly string[];
+  readonly outbox: readonly OutboxRow[];
+  readonly waiting: WaitingChanges;
+  readonly letters: LetterChanges;
+}
+
+interface Target extends PipelineId {
+  readonly deadLetterTopic: string;
+  readonly wire: { readonly maxOutgoingBytes: number };
+}
+
+/** Writes within the batch's transaction, after its state: the outbox comes last, when every row lock is held. */
+export async function writeBatch(
+  sql: Sql,
+  target: Target,
+  { marks, arrivals, outbox, waiting, letters }: BatchWrites,
+): Promise<void> {
+  await markInInbox(sql, marks);
+  await removeWaiting(sql, waiting.removed);
+  await rescheduleWaiting(sql, waiting.rescheduled);
+  await addWaiting(sql, target, waiting.added);
+  await recordArrivals(sql, arrivals);
+
+  const opened = await openLetters(sql, target, letters.failed);
+  await closeLetters(sql, letters.closed);
+  const deadLetters = letters.failed
+    .filter(({ id }) => opened.has(id))
+    .map((failure) =>
+      deadLetterRecord(fromRecordRow(failure), failure.code, failure.reason, target.wire.maxOutgoingBytes),
+    )
+    .map((record) => deadLetterRow(target.deadLetterTopic, record));
+  await appendToOutbox(sql, [...outbox, ...deadLetters]);
+}

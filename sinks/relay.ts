@@ -1,0 +1,105 @@
+/**
+ * Moves the outbox to a publisher. The holder of the lease sends each topic from its oldest row, one page at a time, and
+ * deletes a page once it is acknowledged. A former holder that wakes up can only repeat a page, never get ahead of
+ * one, so a key's events first appear in order. Each topic has its own loop: one that fails holds up no other.
+ */
+import { backoffDelay, pause } from '../core/backoff.ts';
+import type { Database } from '../core/database.ts';
+import { describeError } from '../core/describe-error.ts';
+import { persist, type Persistence } from '../core/repeat.ts';
+import { outboxTopics } from '../state/outbox.ts';
+import { RelayLease } from '../state/relay-lease.ts';
+import type { Publisher } from './publisher.ts';
+import { sendOutbox } from './send-outbox.ts';
+
+/** Other workers' rows are found by polling, which slows from the first pace to the second while the outbox is quiet. */
+const BUSY_POLL_MS = 10;
+const QUIET_POLL_MS = 500;
+const SLOWING = 1.15;
+
+export class Relay {
+  /** Why a topic's last send failed, until one succeeds. */
+  readonly failures = new Map<string, string>();
+  readonly #database: Database;
+  readonly #publisher: Publisher;
+  readonly #persistence: Persistence;
+  readonly #lease: RelayLease;
+  readonly #sending = new Map<string, Promise<void>>();
+  #nudge = new AbortController();
+  #pollIn = BUSY_POLL_MS;
+  #owner = false;
+
+  constructor(database: Database, publisher: Publisher, lease: number, persistence: Persistence) {
+    this.#database = database;
+    this.#publisher = publisher;
+    this.#persistence = persistence;
+    this.#lease = new RelayLease(database, lease);
+  }
+
+  /** Whether this process has the turn. */
+  get owner(): boolean {
+    return this.#owner;
+  }
+
+  /** Rows have just been committed. */
+  nudge(): void {
+    this.#nudge.abort(null);
+  }
+
+  /** Relays until the signal aborts, then sends a last page of each topic and hands the turn over. */
+  async run(): Promise<void> {
+    const { signal } = this.#persistence;
+    signal.addEventListener('abort', () => this.nudge());
+    while (!signal.aborted) {
+      if (this.#nudge.signal.aborted) this.#nudge = new AbortController();
+      await persist('read the outbox', this.#persistence, () => this.#startSending());
+      await pause(Math.min(this.#pollIn, this.#lease.renewal), this.#nudge.signal);
+      this.#pollIn = Math.min(QUIET_POLL_MS, this.#pollIn * SLOWING);
+    }
+    try {
+      await Promise.all(this.#sending.values());
+      if (this.failures.size === 0) await this.#startSending();
+      await Promise.all(this.#sending.values());
+      await this.#lease.release();
+    } catch (err) {
+      this.#persistence.logger.warn({ err }, 'cannot hand over the relay; its lease will expire');
+    }
+  }
+
+  async #startSending(): Promise<void> {
+    this.#owner = await this.#lease.hold();
+    if (!this.#owner) return;
+    for (const topic of await outboxTopics(this.#database)) {
+      if (this.#sending.has(topic)) continue;
+      this.#sending.set(topic, this.#send(topic));
+    }
+  }
+
+  async #send(topic: string): Promise<void> {
+    const { backoff, logger, signal } = this.#persistence;
+    const goOn = async () => !signal.aborted && (await this.#lease.hold());
+    const onSent = () => {
+      this.failures.delete(topic);
+      this.#pollIn = BUSY_POLL_MS;
+      return goOn();
+    };
+    for (let failures = 1; ; failures++) {
+      try {
+        await sendOutbox(this.#database, this.#publisher, topic, onSent);
+        break;
+      } catch (err) {
+        if (!this.failures.has(topic)) failures = 1;
+        this.failures.set(topic, describeError(err));
+        const retryInMs = backoffDelay(backoff, failures);
+        logger.error({ topic, err, retryInMs }, 'cannot relay the outbox');
+        await pause(retryInMs, signal);
+        if (signal.aborted) return;
+        if (!(await goOn().catch(() => false))) break;
+      }
+    }
+    this.failures.delete(topic);
+    this.#sending.delete(topic);
+    // A row that committed during the last read found this loop still running.
+    this.nudge();
+  }
+}

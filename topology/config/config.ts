@@ -1,0 +1,133 @@
+import type { z } from 'zod';
+import { UsageError } from '../../core/errors.ts';
+import type { WireSettings } from '../../operators/delivery.ts';
+import { MetadataReader } from '../../operators/metadata.ts';
+import type { Migrations } from '../../state/migrate.ts';
+import { engineMigrations } from '../../state/migrations/index.ts';
+import type { PipelineId } from '../../state/stored-record.ts';
+import type { Pipeline } from '../pipeline.ts';
+import type { Topology } from '../topology.ts';
+import { settingsSchema, topicSettings, type Settings, type TopologySettings } from './schema.ts';
+
+/** A pipeline with the config applied. Its topics have their names on the cluster. */
+export interface ActivePipeline extends PipelineId {
+  readonly declaration: Pipeline;
+  readonly topic: string;
+  readonly publishes: readonly string[];
+  readonly deadLetterTopic: string;
+  readonly waitDelays: readonly number[];
+  readonly wire: WireSettings;
+}
+
+export interface ActiveTopology {
+  readonly name: string;
+  readonly declaration: Topology;
+  readonly enabled: boolean;
+  readonly group: string;
+  readonly deadLetterTopic: string;
+  readonly settings: TopologySettings;
+  readonly pipelines: readonly ActivePipeline[];
+}
+
+export interface Config {
+  readonly settings: Settings;
+  /** Those that run. */
+  readonly topologies: readonly ActiveTopology[];
+  readonly disabledTopologies: readonly ActiveTopology[];
+  /** The engine's, then those of the topologies that run. */
+  readonly migrations: readonly Migrations[];
+  /** The name on the cluster of a topic as declared. */
+  readonly topicName: (declared: string) => string;
+}
+
+/** Checks a config document and applies it to `declared`. A fault is a `UsageError` that names its path. */
+export function resolveConfig(document: unknown, declared: readonly Topology[]): Config {
+  refuseRepeats(
+    'Two topologies are named',
+    declared.map(({ name }) => name),
+  );
+  const parsed = settingsSchema(declared).safeParse(document ?? {});
+  if (!parsed.success) throw new UsageError(parsed.error.issues.slice(0, 3).map(describeIssue).join('; '));
+  const settings = parsed.data;
+  const topicName = (name: string) => settings.topics[name]?.name ?? name;
+  const all = declared.map((topology) => activate(topology, settings, topicName));
+  refuseUnknownTopics(settings, all);
+
+  const topologies = all.filter(({ enabled }) => enabled);
+  refuseRepeats(
+    'Two topologies have the group',
+    topologies.map(({ group }) => group),
+  );
+  const migrations = [
+    ...new Set([engineMigrations, ...topologies.flatMap(({ declaration }) => declaration.migrations ?? [])]),
+  ];
+  refuseRepeats(
+    'Two sets of migrations are named',
+    migrations.map(({ name }) => name),
+  );
+  return { settings, topologies, disabledTopologies: all.filter(({ enabled }) => !enabled), migrations, topicName };
+}
+
+function activate(declaration: Topology, all: Settings, topicName: Config['topicName']): ActiveTopology {
+  const { name } = declaration;
+  const settings = all.topologies[name] as TopologySettings;
+  const deadLetterTopic = topicName(declaration.deadLetterTopic);
+  const pipelines = declaration.pipelines(settings).map((pipeline): ActivePipeline => {
+    const { metadata, maxEventBytes, ignoreEventTypes } = all.topics[pipeline.topic] ?? topicSettings.parse({});
+    return {
+      topology: name,
+      pipeline: pipeline.topic,
+      declaration: pipeline,
+      topic: topicName(pipeline.topic),
+      publishes: declaredOutputs(pipeline).map(topicName),
+      deadLetterTopic,
+      waitDelays: settings.waitDelays,
+      wire: {
+        metadata: new MetadataReader(metadata),
+        maxEventBytes,
+        maxOutgoingBytes: all.kafka.maxRecordBytes,
+        ignoreEventTypes: new Set(ignoreEventTypes),
+        topicName,
+      },
+    };
+  });
+  refuseRepeats(
+    `${name} has two pipelines for`,
+    pipelines.map(({ topic }) => topic),
+  );
+  const enabled = settings.enabled ?? declaration.enabled ?? true;
+  return {
+    name,
+    declaration,
+    enabled,
+    group: settings.group ?? declaration.group,
+    deadLetterTopic,
+    settings,
+    pipelines,
+  };
+}
+
+function declaredOutputs({ stages }: Pipeline): readonly string[] {
+  return stages.find(({ name }) => name === 'fanOut')?.subjects ?? [];
+}
+
+function refuseUnknownTopics(settings: Settings, topologies: readonly ActiveTopology[]): void {
+  const known = topologies.flatMap(({ declaration, pipelines }) => [
+    declaration.deadLetterTopic,
+    ...pipelines.flatMap((pipeline) => [pipeline.pipeline, ...declaredOutputs(pipeline.declaration)]),
+  ]);
+  const unknown = Object.keys(settings.topics).find((topic) => !known.includes(topic));
+  if (unknown)
+    throw new UsageError(`topics.${unknown}: no topology declares this topic; \`describe\` lists those that they do`);
+}
+
+function refuseRepeats(fault: string, names: readonly string[]): void {
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
+  if (repeated) throw new UsageError(`${fault} ${repeated}.`);
+}
+
+function describeIssue(issue: z.core.$ZodIssue): string {
+  if (issue.code === 'unrecognized_keys')
+    return issue.keys.map((key) => `${[...issue.path, key].join('.')}: unknown key`).join('; ');
+  return `${issue.path.join('.') || 'the top level'}: ${issue.message.replace('Invalid input: ', '')}`;
+}

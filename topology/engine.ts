@@ -1,0 +1,42 @@
+import type { Redis } from 'ioredis';
+import type { Database } from '../core/database.ts';
+import type { Logger } from '../core/logger.ts';
+import { connectRedis } from '../core/redis.ts';
+import { RedisMarks } from '../state/redis-marks.ts';
+import { Processor } from './batch/processor.ts';
+import type { Config } from './config/config.ts';
+import { logOutcomes } from './event-log.ts';
+
+/** The pipelines with their stores, and no broker. The worker, `replay` and the repair commands all run on one. */
+export interface Engine {
+  readonly config: Config;
+  readonly logger: Logger;
+  readonly database: Database;
+  readonly redis: Redis | undefined;
+  readonly marks: RedisMarks | undefined;
+  readonly processor: Processor;
+  /** Closes the database too. */
+  close(): Promise<void>;
+}
+
+export async function openEngine(
+  given: Pick<Engine, 'config' | 'logger' | 'database'> & { redisUrl?: string },
+): Promise<Engine> {
+  const { config, logger, database, redisUrl } = given;
+  const { redis: limits, retention } = config.settings;
+  const closeDatabase = (error: Error) => database.close().then(() => Promise.reject(error));
+  const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout).catch(closeDatabase) : undefined;
+  const marks = redis && new RedisMarks(redis, Math.min(limits.markTtl, Math.ceil(retention.inbox / 2)), logger);
+  const processor = new Processor({ database, redis, marks }, logger);
+  processor.reports$.subscribe((report) => logOutcomes(logger, report));
+  const close = async () => {
+    redis?.disconnect();
+    await database.close();
+  };
+  return { config, logger, database, redis, marks, processor, close };
+}
+
+/** The name of a topology that cannot run without Redis, if there is one. */
+export function topologyNeedingRedis({ topologies }: Config): string | undefined {
+  return topologies.find(({ pipelines }) => pipelines.some(({ declaration }) => declaration.state.needsRedis))?.name;
+}

@@ -1,0 +1,29 @@
+import type { Logger } from '../core/logger.ts';
+import { maskText } from '../core/mask.ts';
+import type { BatchReport } from './report.ts';
+
+const GUID = /^[\da-f]{8}-[\da-f-]{27}$/i;
+
+/** One line for each outcome of a committed batch. */
+export function logOutcomes(logger: Logger, { topology, pipeline, results }: BatchReport): void {
+  if (!logger.isLevelEnabled('warn')) return;
+  const log = logger.child({ topology, topic: pipeline });
+  const debugging = log.isLevelEnabled('debug');
+  for (const { record, metadata, key, version, storedVersion, outcome, code, reason, warnings, details } of results) {
+    const { partition, offset } = record;
+    const EventId = metadata?.messageId?.slice(0, 256);
+    if (debugging) log.debug({ partition, offset, EventId }, 'consumed');
+    const line = {
+      partition,
+      offset,
+      outcome,
+      EventId,
+      // Another topology's key may be a phone or an e-mail.
+      ExternalId: key === null || GUID.test(key) ? key : maskText(key.slice(0, 256)),
+      Version: version,
+      ReplicaVersion: storedVersion,
+    };
+    if (code === undefined && warnings.length === 0) log.info(details ? { ...line, ...details } : line, outcome);
+    else log.warn({ ...line, ...details, code, reason, warnings: warnings.length > 0 ? warnings : undefined }, outcome);
+  }
+}

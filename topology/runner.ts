@@ -1,0 +1,210 @@
+/**
+ * Forms batches from a topology's partitions. A partition is in one batch at a time, and the one that has waited longest
+ * goes first; others of its topic fill the batch up. After an outage a partition backs off and is tried alone, so it
+ * neither holds a place nor drags its neighbours down.
+ */
+import { Subject } from 'rxjs';
+import { backoffDelay } from '../core/backoff.ts';
+import { describeError } from '../core/describe-error.ts';
+import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
+import type { ActivePipeline, ActiveTopology } from './config/config.ts';
+import type { Tuning } from './config/schema.ts';
+import type { Engine } from './engine.ts';
+import { Partition } from './partition.ts';
+
+/** Under `maxRate`, a batch holds at most this share of a second's events. */
+const RATE_SLICE = 0.1;
+
+export type PauseReason = 'config' | 'outage' | 'outbox' | 'buffer';
+
+export interface PartitionStatus {
+  readonly topology: string;
+  readonly topic: string;
+  readonly partition: number;
+  readonly lag: number | undefined;
+  readonly bufferedBytes: number;
+  readonly paused: PauseReason | undefined;
+  /** The error behind an outage. */
+  readonly cause: string | undefined;
+}
+
+export class Runner {
+  readonly topology: ActiveTopology;
+  /** Emits when a batch has ended: the error if an outage ended it. */
+  readonly settled$ = new Subject<unknown>();
+  readonly #engine: Engine;
+  readonly #partitions = new Set<Partition>();
+  readonly #batches = new Set<Promise<void>>();
+  #tuning: Tuning;
+  #overfullTopics: readonly string[] = [];
+  #rateFreeAt = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #stopped = false;
+
+  constructor(engine: Engine, topology: ActiveTopology) {
+    this.#engine = engine;
+    this.topology = topology;
+    this.#tuning = topology.settings;
+  }
+
+  get tuning(): Tuning {
+    return this.#tuning;
+  }
+
+  /** Whether every record that was pushed has been handled. */
+  get idle(): boolean {
+    return this.#batches.size === 0 && [...this.#partitions].every(({ length }) => length === 0);
+  }
+
+  /** Takes on a partition of one of the topology's topics. */
+  assign(feed: PartitionFeed): PartitionReader {
+    const pipeline = this.topology.pipelines.find(({ topic }) => topic === feed.topic);
+    if (!pipeline) throw new Error(`${this.topology.name} does not read ${feed.topic}`);
+    const partition = new Partition(feed, pipeline);
+    this.#partitions.add(partition);
+    return {
+      push: (records, nextOffset) => {
+        partition.push(records, nextOffset);
+        partition.regulate(this.#tuning.buffer);
+        if (records.length > 0) queueMicrotask(() => this.#dispatch());
+      },
+      revoke: () => {
+        partition.revoked = true;
+        this.#partitions.delete(partition);
+      },
+    };
+  }
+
+  tune(tuning: Tuning): void {
+    if (tuning.maxRate !== this.#tuning.maxRate) this.#rateFreeAt = 0;
+    this.#tuning = tuning;
+    for (const partition of this.#partitions) partition.regulate(tuning.buffer);
+    this.#dispatch();
+  }
+
+  /** Pauses the pipelines that publish to these topics, and resumes the others. */
+  holdFor(overfullTopics: readonly string[]): void {
+    this.#overfullTopics = overfullTopics;
+    this.#dispatch();
+  }
+
+  /** Why none of the pipeline's events may be handled now, if so. */
+  hold(pipeline: ActivePipeline): 'config' | 'outbox' | undefined {
+    if (this.#tuning.paused) return 'config';
+    return pipeline.publishes.some((topic) => this.#overfullTopics.includes(topic)) ? 'outbox' : undefined;
+  }
+
+  status(): PartitionStatus[] {
+    return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes }) => ({
+      topology: this.topology.name,
+      topic: feed.topic,
+      partition: feed.partition,
+      lag: feed.lag(),
+      bufferedBytes: bytes,
+      paused: this.hold(pipeline) ?? (outage ? 'outage' : full ? 'buffer' : undefined),
+      cause: outage?.cause,
+    }));
+  }
+
+  /** Starts no more batches, and resolves when those in flight have ended. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+    for (const { feed } of this.#partitions) feed.pause();
+    await Promise.all(this.#batches);
+  }
+
+  #dispatch(): void {
+    clearTimeout(this.#timer);
+    while (!this.#stopped && this.#batches.size < this.#tuning.concurrency) {
+      const free = [...this.#partitions].filter(
+        ({ busy, length, pipeline }) => !busy && length > 0 && !this.hold(pipeline),
+      );
+      if (free.length === 0) return;
+      const now = performance.now();
+      const startTimes = free.map((partition) => this.#startTime(partition, free));
+      const leader = free.filter((_, index) => (startTimes[index] ?? 0) <= now).sort(byWait)[0];
+      if (!leader) {
+        this.#timer = setTimeout(() => this.#dispatch(), Math.min(...startTimes) - now);
+        return;
+      }
+      this.#launch(leader.pipeline, companyOf(leader, free).sort(byWait));
+    }
+  }
+
+  /** The earliest time for a batch that this partition leads. */
+  #startTime(partition: Partition, free: readonly Partition[]): number {
+    const company = companyOf(partition, free);
+    const filled = partition.full || company.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
+    const lingersUntil = filled ? 0 : partition.readySince + this.#tuning.batch.linger;
+    return Math.max(lingersUntil, partition.outage?.retryAt ?? 0, this.#rateFreeAt);
+  }
+
+  #batchLimit(): number {
+    const { batch, maxRate } = this.#tuning;
+    return maxRate ? Math.min(batch.maxEvents, Math.ceil(maxRate * RATE_SLICE)) : batch.maxEvents;
+  }
+
+  #launch(pipeline: ActivePipeline, candidates: readonly Partition[]): void {
+    let room = this.#batchLimit();
+    const shares = candidates.flatMap((partition) => {
+      const records = partition.peek(room);
+      room -= records.length;
+      return records.length > 0 ? [{ partition, records, left: records.length }] : [];
+    });
+    for (const { partition } of shares) partition.busy = true;
+    const items = shares.flatMap(({ records }) => records.map((record) => ({ record })));
+    const { maxRate } = this.#tuning;
+    // The batch before may have started a little late; making that up keeps the average at the limit.
+    if (maxRate)
+      this.#rateFreeAt =
+        Math.max(this.#rateFreeAt, performance.now() - RATE_SLICE * 1000) + (items.length / maxRate) * 1000;
+
+    const handled = (count: number) => {
+      for (const share of shares) {
+        const own = Math.min(count, share.left);
+        if (own === 0) continue;
+        count -= own;
+        share.left -= own;
+        share.partition.release(own);
+        if (!this.#stopped) share.partition.regulate(this.#tuning.buffer);
+      }
+    };
+    const cancelled = () => this.#stopped || shares.every(({ partition }) => partition.revoked);
+    const end = (error?: unknown) => {
+      for (const { partition, left } of shares) {
+        partition.busy = false;
+        partition.readySince = Math.max(partition.readySince, startedAt);
+        if (error !== undefined && left > 0) this.#backOff(partition, error);
+        else partition.outage = undefined;
+      }
+      this.#batches.delete(batch);
+      this.settled$.next(error);
+      this.#dispatch();
+    };
+    const startedAt = performance.now();
+    const batch: Promise<void> = this.#engine.processor.process(pipeline, items, { handled, cancelled }).then(
+      () => end(),
+      (error: unknown) => end(error ?? 'unknown failure'),
+    );
+    this.#batches.add(batch);
+  }
+
+  #backOff(partition: Partition, err: unknown): void {
+    const failures = (partition.outage?.failures ?? 0) + 1;
+    const retryInMs = backoffDelay(this.#engine.config.settings.retry, failures);
+    partition.outage = { failures, cause: describeError(err), retryAt: performance.now() + retryInMs };
+    const { topic, partition: number } = partition.feed;
+    this.#engine.logger.error(
+      { topology: this.topology.name, topic, partition: number, err, retryInMs },
+      'partition paused',
+    );
+  }
+}
+
+const byWait = (a: Partition, b: Partition) => a.readySince - b.readySince;
+
+/** The partitions that may share a batch with `leader`, itself included. */
+function companyOf(leader: Partition, free: readonly Partition[]): Partition[] {
+  return leader.outage ? [leader] : free.filter(({ pipeline, outage }) => pipeline === leader.pipeline && !outage);
+}

@@ -1,0 +1,45 @@
+import type { Registry } from 'prom-client';
+import type { z } from 'zod';
+import type { Sql } from '../core/database.ts';
+import type { Migrations } from '../state/migrate.ts';
+import type { Pipeline } from './pipeline.ts';
+import type { BatchReport } from './report.ts';
+
+interface Identity {
+  /** Its key under `topologies` in the config. Inbox marks, waiting events and dead letters are stored under it. */
+  readonly name: string;
+  /** The consumer group, unless the config names another. */
+  readonly group: string;
+  readonly deadLetterTopic: string;
+  /** Whether it runs when the config does not say; true by default. */
+  readonly enabled?: boolean;
+  /** Run before it starts. Topologies may share one set. */
+  readonly migrations?: Migrations;
+  /** Registers metrics of its own in a worker. What it returns is called after each commit. */
+  readonly metrics?: (registry: Registry, sql: Sql) => (batch: BatchReport) => void;
+}
+
+/** A consumer group with one pipeline per topic. */
+export interface Topology extends Identity {
+  readonly options: z.ZodRawShape;
+  pipelines(options: Record<string, unknown>): readonly Pipeline[];
+}
+
+/**
+ * Declares a topology. `options` are zod schemas of config keys of its own, which stand beside `batch` and the
+ * others; `pipelines` may be a function of their values.
+ */
+export function topology<Options extends z.ZodRawShape = Record<never, never>>(
+  declaration: Identity & {
+    readonly options?: Options;
+    readonly pipelines: readonly Pipeline[] | ((options: z.output<z.ZodObject<Options>>) => readonly Pipeline[]);
+  },
+): Topology {
+  const { options = {}, pipelines } = declaration;
+  return {
+    ...declaration,
+    options,
+    pipelines: (values) =>
+      typeof pipelines === 'function' ? pipelines(values as z.output<z.ZodObject<Options>>) : pipelines,
+  };
+}
