@@ -1,0 +1,79 @@
+import { table, type Sql, type State } from '../../index.ts';
+import { AccessBook } from '../model/access-book.ts';
+import { SERVICE_ID } from '../model/service.ts';
+import { isArchived, type ProjectEvent } from './contract.ts';
+import type { ProjectChange, ProjectView } from './rule.ts';
+
+const PAGE_SIZE = 5000;
+
+const projectVersions = table({
+  name: 'identity.project_versions',
+  key: 'project_id',
+  columns: { project_id: 'uuid', version: 'bigint' },
+});
+const accessVersions = table({
+  name: 'identity.users',
+  key: 'id',
+  columns: { id: 'uuid', access_version: 'bigint', updated_by: 'uuid?' },
+});
+
+export const projectState: State<ProjectView, ProjectChange, ProjectEvent> = {
+  async load(events, stores) {
+    const { sql } = stores;
+    const projects = await projectVersions.load(events, stores);
+    const holderIds = await findHolders(sql, events.filter(isArchived));
+    const users = await accessVersions.lock(
+      sql,
+      'id',
+      [...holderIds.values()].flatMap((ids) => [...ids]),
+    );
+    const versions = new Map(users.map(({ id, access_version }) => [id, access_version]));
+    // Read again under the users' locks: what the pages showed may have been revoked by hand since.
+    const access = new AccessBook(sql);
+    await access.loadAssignments([...versions.keys()]);
+    const changed = new Map<string, bigint>();
+
+    return {
+      read: (event) => ({
+        highestVersion: projects.read(event)?.version,
+        holders: [...((isArchived(event) && holderIds.get(event.payload.Id)) || [])].map((userId) => ({
+          userId,
+          accessVersion: changed.get(userId) ?? versions.get(userId) ?? 0n,
+          assignments: access.assignmentsOf(userId),
+        })),
+      }),
+      keep({ version, events: raised }, event) {
+        const { Id } = event.payload;
+        if (Id !== null && version !== undefined) projects.keep({ project_id: Id, version }, event);
+        access.keep(raised);
+        for (const each of raised) if (each.type === 'UserAccessChanged') changed.set(each.userId, each.version);
+      },
+      async save() {
+        await projects.save();
+        await accessVersions.update(
+          sql,
+          [...changed].map(([id, access_version]) => ({ id, access_version, updated_by: SERVICE_ID })),
+        );
+        await access.save();
+      },
+    };
+  },
+};
+
+/** By project, the users who hold an Active assignment on it within its developer. */
+async function findHolders(sql: Sql, archived: readonly ProjectEvent[]): Promise<Map<string | null, Set<string>>> {
+  const holders = new Map<string | null, Set<string>>();
+  if (archived.length === 0) return holders;
+  await sql.query(
+    `DECLARE holders NO SCROLL CURSOR FOR
+     SELECT project_id, user_id FROM (SELECT DISTINCT * FROM unnest($1::uuid[], $2::uuid[])) AS archived (project, developer)
+     JOIN identity.role_assignments ON project_id = project AND company_id = developer AND status = 'Active' AND scope_type = 'Project'`,
+    [archived.map(({ payload }) => payload.Id), archived.map(({ payload }) => payload.DeveloperId)],
+  );
+  for (;;) {
+    const page = await sql.query<{ project_id: string; user_id: string }>(`FETCH ${PAGE_SIZE} FROM holders`);
+    for (const { project_id, user_id } of page)
+      holders.set(project_id, (holders.get(project_id) ?? new Set<string>()).add(user_id));
+    if (page.length < PAGE_SIZE) return holders;
+  }
+}

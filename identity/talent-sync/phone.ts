@@ -1,0 +1,14 @@
+import { parsePhoneNumberFromString, type CountryCode } from 'libphonenumber-js/max';
+
+/** Nearly every number that Talent sends. All ten-digit numbers from 9 are valid in Russia. */
+const RUSSIAN_MOBILE = /^(?:\+7|[78])?[ (-]{0,2}(9\d\d)[ )-]{0,2}(\d{3})[ -]?(\d\d)[ -]?(\d\d)$/;
+
+/** The number in E.164, or null if it is not valid. */
+export function toE164(typed: string | null | undefined, region: CountryCode): string | null {
+  if (!typed) return null;
+  // The library takes longer over a number than the rest of the pipeline does over its event.
+  const mobile = region === 'RU' && RUSSIAN_MOBILE.exec(typed);
+  if (mobile) return `+7${mobile[1]}${mobile[2]}${mobile[3]}${mobile[4]}`;
+  const number = parsePhoneNumberFromString(typed.replaceAll('\0', '').trim(), region);
+  return number?.isValid() ? number.number : null;
+}

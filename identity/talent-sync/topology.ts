@@ -1,0 +1,44 @@
+import { apply, decode, dedupe, fanOut, pipeline, topology, versionGuard } from '../../index.ts';
+import { identityMigrations } from '../migrations/index.ts';
+import { accessEvents, companyEvents, userEvents } from '../model/publish.ts';
+import { ACCESS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../topics.ts';
+import { KIND_BY_TYPE, tenantContracts, userContracts, type TalentEvent } from './contracts.ts';
+import { talentSyncOptions } from './options.ts';
+import { syncTenant } from './tenant-rule.ts';
+import { tenantState } from './tenant-state.ts';
+import { syncUser } from './user-rule.ts';
+import { userState } from './user-state.ts';
+
+const aggregate = {
+  key: ({ Id }: TalentEvent['payload']) => Id,
+  version: ({ Version }: TalentEvent['payload']) => Version,
+};
+const dedupeKey = ({ type, messageId }: TalentEvent) => `talent-sync:${KIND_BY_TYPE[type]}:${messageId}`;
+
+export const talentSync = topology({
+  name: 'talent-sync',
+  group: 'pin-identity-talent-sync',
+  deadLetterTopic: 'pin.identity.talent-sync-dlq.v1',
+  migrations: identityMigrations,
+  options: talentSyncOptions,
+  pipelines: (options) => [
+    pipeline(TALENT_TENANTS, { state: tenantState }, (records$) =>
+      records$.pipe(
+        decode(tenantContracts, aggregate),
+        dedupe(dedupeKey),
+        versionGuard(({ company }) => company?.replica_version),
+        apply((event, view) => syncTenant(event, view, options)),
+        fanOut([COMPANIES], companyEvents),
+      ),
+    ),
+    pipeline(TALENT_USERS, { state: userState(options.phoneRegion) }, (records$) =>
+      records$.pipe(
+        decode(userContracts, aggregate),
+        dedupe(dedupeKey),
+        versionGuard(({ account }) => account?.user.replica_version),
+        apply((event, view) => syncUser(event, view, options)),
+        fanOut([USERS, ACCESS], (raised) => [...userEvents(raised), ...accessEvents(raised)]),
+      ),
+    ),
+  ],
+});

@@ -1,0 +1,39 @@
+import { announce, announceAccess, archive, block, unblock, type Account } from '../model/user-lifecycle.ts';
+import type { Move, UserEvent } from './contracts.ts';
+import { ARCHIVED_IS_FINAL, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
+
+/** Moves a user's status as Talent asks, adding to `warnings`. Returns the same account if nothing moves. */
+export function moveUser(
+  account: Account,
+  move: Move,
+  event: UserEvent,
+  liftsLocalBlocks: boolean,
+  warnings: string[],
+): Account {
+  const { id, status, block_reason: reason, blocked_at: blockedAt } = account.user;
+  if (status === 'Archived') {
+    if (move !== 'delete') warnings.push(ARCHIVED_IS_FINAL);
+    return account;
+  }
+  if (move === 'delete') return archive(account, event.time, event.messageId);
+  if (move === 'block') return status === 'Blocked' ? account : block(account, 'TalentBlocked', event.time);
+  if (status !== 'Blocked') return account;
+  if (reason === 'TalentBlocked') return unblock(account);
+
+  // An old event that is replayed must not undo a block that PIN has made since.
+  if (!liftsLocalBlocks || (blockedAt !== null && event.time < blockedAt)) {
+    warnings.push('local-block-kept');
+    return account;
+  }
+  warnings.push(LOCAL_BLOCK_LIFTED);
+  return unblock({
+    ...account,
+    events: [...account.events, { type: 'LocalBlockLifted', userId: id, reason, eventId: event.messageId }],
+  });
+}
+
+/** What a bare move publishes. A block has said it all with its signal. */
+export function announceMove(moved: Account): Account {
+  if (moved.user.status === 'Blocked') return moved;
+  return moved.user.status === 'Archived' ? announceAccess(announce(moved)) : announce(moved);
+}

@@ -1,0 +1,132 @@
+import type { CountryCode } from 'libphonenumber-js/max';
+import { v7 as uuidV7 } from 'uuid';
+import type { Sql, State } from '../../index.ts';
+import { AccessBook } from '../model/access-book.ts';
+import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
+import { SERVICE_ID } from '../model/service.ts';
+import { changedUsers, newUsers, users, type User } from '../model/user.ts';
+import { readVersionFloor } from '../model/version-floor.ts';
+import { MOVE_BY_TYPE, moveOfStatus, type Move, type UserEvent, type UserSnapshot } from './contracts.ts';
+import { PhoneBook } from './phone-book.ts';
+import { toE164 } from './phone.ts';
+import { SyncStates } from './sync-state.ts';
+import { DEFAULT_ROLE, type UserChange, type UserView } from './user-rule.ts';
+
+export function userState(phoneRegion: CountryCode): State<UserView, UserChange, UserEvent> {
+  return {
+    async load(events, { sql }) {
+      const rows = await users.lock(
+        sql,
+        'external_talent_user_id',
+        events.map(({ payload }) => payload.Id),
+      );
+      const stored = new Map(rows.map((user) => [user.external_talent_user_id, user]));
+      const snapshots = events.filter((event) => event.type === 'UserUpsertedEvent');
+      const phones = new Map(snapshots.map((event) => [event, toE164(event.payload.PhoneNumber, phoneRegion)]));
+      const phoneBook = await PhoneBook.load(sql, rows, phones.values());
+      const companies = await readCompanies(sql, snapshots);
+      const start = snapshots.some(({ payload }) => !stored.has(payload.Id)) ? await readStart(sql) : undefined;
+
+      const moving = (...moves: Move[]) => [
+        ...new Set(
+          events
+            .filter((event) => moves.includes(moveOf(event)))
+            .flatMap(({ payload }) => stored.get(payload.Id)?.id ?? []),
+        ),
+      ];
+      const access = new AccessBook(sql);
+      await access.loadAssignments(moving('delete'));
+      await access.loadSessions(moving('block', 'delete'));
+
+      const changed = new Map<string, User>();
+      const audit: BlockAuditRow[] = [];
+      const syncStates = new SyncStates('User');
+      const userOf = ({ payload: { Id } }: UserEvent) => changed.get(Id) ?? stored.get(Id);
+
+      return {
+        read(event) {
+          const user = userOf(event);
+          const account = user && {
+            user,
+            sessions: access.sessionsOf(user.id),
+            assignments: access.assignmentsOf(user.id),
+            events: [],
+          };
+          if (event.type !== 'UserUpsertedEvent') return { account };
+          const phone = phones.get(event);
+          return {
+            account,
+            company: companies.get(event.payload.TenantId),
+            phone,
+            phoneHolderId: phone ? phoneBook.holderOf(phone) : undefined,
+            start: user || !start ? undefined : { ...start, assignmentId: uuidV7() },
+          };
+        },
+        keep({ account, sync }, event) {
+          syncStates.keep(sync, event);
+          if (!account) return;
+          phoneBook.keep(userOf(event), account.user);
+          changed.set(event.payload.Id, account.user);
+          access.keep(account.events);
+          for (const raised of account.events) {
+            if (raised.type !== 'LocalBlockLifted') continue;
+            audit.push({
+              user_id: raised.userId,
+              action: 'LiftedByTalent',
+              reason: raised.reason,
+              actor_id: null,
+              comment: null,
+              event_id: raised.eventId,
+            });
+          }
+        },
+        async save() {
+          const isStored = (user: User) => stored.has(user.external_talent_user_id);
+          await phoneBook.freeHandedOver();
+          await changedUsers.update(sql, [...changed.values()].filter(isStored));
+          await newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin));
+          await access.save();
+          await blockAudit.insert(sql, audit);
+          await syncStates.save(sql);
+        },
+      };
+    },
+  };
+}
+
+function moveOf(event: UserEvent): Move {
+  return event.type === 'UserUpsertedEvent'
+    ? (moveOfStatus(event.payload.Status) ?? 'unblock')
+    : MOVE_BY_TYPE[event.type];
+}
+
+async function readCompanies(sql: Sql, snapshots: readonly UserSnapshot[]) {
+  const tenantIds = [...new Set(snapshots.map(({ payload }) => payload.TenantId))];
+  const rows =
+    tenantIds.length === 0
+      ? []
+      : await sql.query<{ tenant_id: string | null; id: string; status: string }>(
+          `SELECT tenant_id, id, status FROM unnest($1::uuid[]) AS tenant_id
+           JOIN identity.companies ON external_talent_tenant_id = tenant_id`,
+          [tenantIds],
+        );
+  return new Map(rows.map((company) => [company.tenant_id, company]));
+}
+
+async function readStart(sql: Sql) {
+  const [role] = await sql.query<{ id: string }>(
+    'SELECT id FROM identity.roles WHERE code = $1 AND company_id IS NULL',
+    [DEFAULT_ROLE],
+  );
+  return role && { roleId: role.id, version: await readVersionFloor(sql) };
+}
+
+function withOrigin(user: User) {
+  return {
+    ...user,
+    contacts_managed_by: 'TalentSync',
+    registered_via: 'TalentSync',
+    sync_source: 'TalentIdentity',
+    created_by: SERVICE_ID,
+  };
+}

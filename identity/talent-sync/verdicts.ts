@@ -1,0 +1,34 @@
+/** What the tenant and user rules have in common. */
+import { SERVICE_ID } from '../model/service.ts';
+import type { TalentEvent } from './contracts.ts';
+
+/** The warnings that count as conflicts. */
+export const ARCHIVED_IS_FINAL = 'archived-is-final';
+export const LOCAL_BLOCK_LIFTED = 'local-block-lifted';
+
+export const companyDependency = (tenantId: string) => `company:${tenantId}`;
+export const userDependency = (externalId: string) => `user:${externalId}`;
+export const DEFAULT_ROLE_DEPENDENCY = 'default-role';
+
+export function rejected(code: string, reason: string) {
+  return { reject: code, reason, state: { sync: { error: code } } };
+}
+
+export function waiting(waitFor: string, code: string, reason: string) {
+  return { waitFor, code, reason, stateIfExpired: { sync: { error: code } } };
+}
+
+export const UNKNOWN_STATUS = rejected('IDENTITY_SYNC_UNKNOWN_STATUS', 'Status is not Active, Blocked or Deleted.');
+
+export function waitingForCompany(tenantId: string) {
+  return waiting(
+    companyDependency(tenantId),
+    'IDENTITY_SYNC_COMPANY_NOT_FOUND',
+    'No company has this Talent tenant id.',
+  );
+}
+
+/** What every applied event, a no-op too, leaves on its row. */
+export function syncStamp({ payload, time }: TalentEvent) {
+  return { replica_version: payload.Version, last_synced_at: time, updated_by: SERVICE_ID };
+}

@@ -1,0 +1,5 @@
+import type { Topology } from '../index.ts';
+import { chessboardScopes } from './chessboard-scopes/topology.ts';
+import { talentSync } from './talent-sync/topology.ts';
+
+export const builtInTopologies: readonly Topology[] = [talentSync, chessboardScopes];
