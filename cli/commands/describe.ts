@@ -1,0 +1,79 @@
+import bytes from 'bytes';
+import { Command, Option } from 'commander';
+import ms from 'ms';
+import type { ActiveTopology } from '../../topology/config/config.ts';
+import { describeTopology, type TopologyDescription } from '../../topology/description.ts';
+import { readConfig, type CommonFlags } from '../context.ts';
+import { printJson, printLines } from '../output.ts';
+
+interface Flags extends CommonFlags {
+  readonly mermaid?: boolean;
+  readonly json?: boolean;
+}
+
+export function describeCommand(): Command {
+  return new Command('describe')
+    .description('show the topologies, with the settings in force')
+    .addOption(new Option('--mermaid', 'draw them as a Mermaid flowchart').conflicts('json'))
+    .option('--json', 'print the result as JSON, with times in milliseconds and sizes in bytes')
+    .action(describe);
+}
+
+async function describe(flags: Flags): Promise<void> {
+  const { topologies, disabledTopologies } = await readConfig(flags);
+  const disabled = disabledTopologies.map(({ name }) => name);
+  if (flags.mermaid) return printLines(...asMermaid(topologies.map(describeTopology)));
+  if (flags.json) {
+    return printJson({
+      topologies: topologies.map((topology) => ({ ...describeTopology(topology), settings: topology.settings })),
+      disabled,
+    });
+  }
+  printLines(...topologies.flatMap(asText), `Disabled: ${disabled.join(', ') || 'none'}`);
+}
+
+function asText(topology: ActiveTopology): string[] {
+  const { name, group, deadLetterTopic, pipelines } = describeTopology(topology);
+  const { startFrom, batch, concurrency, buffer, maxRate, paused, waitDelays } = topology.settings;
+  const size = (count: number) => bytes(count)?.replace(/([KMG])B/, '$1iB');
+  const time = (count: number) => (ms(ms(count) as ms.StringValue) === count ? ms(count) : `${count}ms`);
+  return [
+    `${name} (group ${group})`,
+    ...pipelines.flatMap(({ topic, eventTypes, stages, sink, publishes }) => [
+      `  ${topic}`,
+      ...(eventTypes.length > 0 ? [`    events: ${eventTypes.join(', ')}`] : []),
+      `    ${[...stages, sink].join(' → ')}`,
+      ...(publishes.length > 0 ? [`    publishes: ${publishes.join(', ')}`] : []),
+    ]),
+    `  dead letters: ${deadLetterTopic}`,
+    `  startFrom: ${startFrom instanceof Date ? startFrom.toISOString() : startFrom}`,
+    `  batch: { maxEvents: ${batch.maxEvents}, linger: ${time(batch.linger)} }`,
+    `  concurrency: ${concurrency}`,
+    `  buffer: { high: ${size(buffer.high)}, low: ${size(buffer.low)} }`,
+    `  maxRate: ${maxRate ?? 'none'}`,
+    `  paused: ${paused}`,
+    `  waitDelays: [${waitDelays.map(time).join(', ')}]`,
+    ...Object.keys(topology.declaration.options).map((key) => `  ${key}: ${JSON.stringify(topology.settings[key])}`),
+    '',
+  ];
+}
+
+function asMermaid(topologies: readonly TopologyDescription[]): string[] {
+  const label = (text: string) => `"${text.replaceAll('"', '#quot;')}"`;
+  const topicIds = new Map<string, string>();
+  const topicNode = (topic: string) => {
+    if (!topicIds.has(topic)) topicIds.set(topic, `topic${topicIds.size}`);
+    return `${topicIds.get(topic)}([${label(topic)}])`;
+  };
+  const lines = topologies.flatMap(({ name, deadLetterTopic, pipelines }, t) => [
+    `  subgraph topology${t}[${label(name)}]`,
+    ...pipelines.map(({ stages, sink }, p) => `    pipeline${t}_${p}[${label([...stages, sink].join(' → '))}]`),
+    '  end',
+    ...pipelines.flatMap(({ topic, publishes }, p) => [
+      `  ${topicNode(topic)} --> pipeline${t}_${p}`,
+      ...publishes.map((output) => `  pipeline${t}_${p} --> ${topicNode(output)}`),
+      `  pipeline${t}_${p} -.-> ${topicNode(deadLetterTopic)}`,
+    ]),
+  ]);
+  return ['flowchart LR', ...lines];
+}

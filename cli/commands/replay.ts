@@ -1,0 +1,100 @@
+import { Command, Option } from 'commander';
+import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
+import { UsageError } from '../../core/errors.ts';
+import { readDumps } from '../../sources/dump/read-dumps.ts';
+import { migrate } from '../../state/migrate.ts';
+import { openEngine, topologyNeedingRedis, type Engine } from '../../topology/engine.ts';
+import { replay } from '../../topology/replay.ts';
+import { openContext, openDatabase, type CommonFlags } from '../context.ts';
+import { topicName } from '../dump-flags.ts';
+import { printJson, printLines, tableLines } from '../output.ts';
+import { startProgress } from '../progress.ts';
+import { withOutFile } from '../replay/out-file.ts';
+import { OutcomeCounts } from '../replay/outcome-counts.ts';
+import { OutcomeFile } from '../replay/outcome-file.ts';
+
+interface Flags extends CommonFlags {
+  readonly topic?: string;
+  readonly database?: string;
+  readonly dataDir?: string;
+  readonly redis?: string;
+  readonly out?: string;
+  readonly outcomes?: string;
+  readonly json?: boolean;
+}
+
+export function replayCommand(): Command {
+  return new Command('replay')
+    .description('run dumps through the pipelines, with no broker')
+    .argument('<dump...>', 'files, gzipped or not; - is standard input')
+    .option('--topic <name>', 'read every record as one of this topic', topicName)
+    .option('--database <url>', 'a Postgres server in place of the embedded one; DATABASE_URL is never read')
+    .addOption(new Option('--data-dir <folder>', 'keep the embedded database here').conflicts('database'))
+    .option('--redis <url>', 'deduplicate through Redis; REDIS_URL is never read')
+    .option('--out <file>', 'write outgoing and DLQ records as a dump, instead of leaving them in the outbox')
+    .option('--outcomes <file>', 'write one JSON line for each outcome')
+    .option('--json', 'print the result as JSON')
+    .action(replayDumps);
+}
+
+async function replayDumps(paths: string[], flags: Flags): Promise<void> {
+  const context = await openContext(flags, 'error');
+  const needsRedis = topologyNeedingRedis(context.config);
+  if (needsRedis && !flags.redis) throw new UsageError(`${needsRedis} writes to Redis: pass --redis`);
+  if (flags.database === '') throw new UsageError('--database is empty: give a postgres:// URL');
+  if (flags.out === '-' || flags.outcomes === '-')
+    throw new UsageError('The counts go to standard output: name a file for --out and --outcomes');
+
+  const progress = startProgress('Replaying', 'bytes');
+  let unreadable = 0;
+  try {
+    const records = readDumps(paths, {
+      topic: flags.topic,
+      onProgress: (done, total) => progress.update(done, total),
+      onUnreadable({ file, line, reason }) {
+        unreadable++;
+        progress.note(`${file}:${line}: ${reason}`);
+      },
+    });
+    const database = flags.database
+      ? openDatabase(context.config, flags.database)
+      : await openEmbeddedDatabase(flags.dataDir);
+    const engine = await openEngine({ ...context, database, redisUrl: flags.redis });
+    const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
+    progress.stop();
+    print({ ...result, unreadable }, flags);
+  } finally {
+    progress.stop();
+  }
+  if (unreadable > 0) process.exitCode = 1;
+}
+
+async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags, work: () => Promise<void>) {
+  await migrate(engine.database, engine.config.migrations);
+  const counts = new OutcomeCounts();
+  const recorded = async () => {
+    const file = outcomes === undefined ? undefined : new OutcomeFile(outcomes, out ? [...paths, out] : paths);
+    engine.processor.reports$.subscribe(({ results }) => {
+      for (const result of results) counts.add(result);
+      file?.write(results);
+    });
+    await work().finally(() => file?.close());
+  };
+  const started = performance.now();
+  await (out === undefined ? recorded() : withOutFile(engine, out, paths, recorded));
+  const seconds = Math.ceil(performance.now() - started) / 1000;
+  const events = counts.list().reduce((sum, { count }) => sum + count, 0);
+  return { events, seconds, eventsPerSecond: Math.round(events / seconds), outcomes: counts.list() };
+}
+
+function print(result: Awaited<ReturnType<typeof measure>> & { unreadable: number }, flags: Flags): void {
+  if (flags.json) return printJson(result);
+  const { events, seconds, eventsPerSecond, outcomes, unreadable } = result;
+  printLines(
+    ...tableLines(
+      ['EVENTS', 'OUTCOME', 'CODE'],
+      outcomes.map(({ count, outcome, code }) => [count, outcome, code]),
+    ),
+    `Replayed ${events} events in ${seconds.toFixed(1)} s (${eventsPerSecond} a second)${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`,
+  );
+}
