@@ -4,6 +4,7 @@ import { topologyNeedingRedis } from '../../topology/engine.ts';
 import { Worker } from '../../topology/worker.ts';
 import { watchConfig } from '../config-watch.ts';
 import { kafkaOf, openContext, withEngine, type CommonFlags } from '../context.ts';
+import { httpSettings } from '../http/settings.ts';
 
 interface Flags extends CommonFlags {
   readonly createTopics?: boolean;
@@ -24,6 +25,9 @@ async function run(flags: Flags): Promise<void> {
   const kafka = kafkaOf(config);
   const needsRedis = topologyNeedingRedis(config);
   if (needsRedis && !process.env.REDIS_URL) throw new UsageError(`${needsRedis} writes to Redis: set REDIS_URL`);
+  const http = httpSettings(process.env);
+  // Loaded here, so that no other command waits for it.
+  const { createServer, listen } = await import('../http/server.ts');
 
   await withEngine(context, async (engine) => {
     const worker = new Worker(engine, {
@@ -32,11 +36,14 @@ async function run(flags: Flags): Promise<void> {
       createTopics: flags.createTopics ?? config.settings.kafka.createTopics,
     });
     stopOnSignals(worker);
+    const server = createServer(worker, http.adminToken);
     const unwatch = watchConfig(worker, flags);
     try {
+      logger.info({ port: await listen(server, http) }, 'http listening');
       await worker.run();
     } finally {
       unwatch();
+      await server.close();
     }
   });
   logger.info('worker stopped');

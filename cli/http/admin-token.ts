@@ -1,0 +1,17 @@
+import { hash, timingSafeEqual } from 'node:crypto';
+import type { onRequestAsyncHookHandler } from 'fastify';
+import { HttpError } from './errors.ts';
+
+/** Digests have one length, so the comparison gives away neither the token nor its length. */
+const fingerprint = (token: string) => hash('sha256', token, 'buffer');
+
+/** An `onRequest` hook, so it runs before the body is read. */
+export function requireToken(token: string): onRequestAsyncHookHandler {
+  const expected = fingerprint(token);
+  return async (request, reply) => {
+    const given = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
+    if (timingSafeEqual(fingerprint(given), expected)) return;
+    reply.header('WWW-Authenticate', 'Bearer');
+    throw new HttpError(401, 'UNAUTHORIZED', 'Send ADMIN_TOKEN in the header Authorization: Bearer TOKEN.');
+  };
+}
