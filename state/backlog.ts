@@ -1,0 +1,77 @@
+import type { Sql } from '../core/database.ts';
+
+/** Ages are in seconds, by the database's clock. */
+export interface Pile {
+  readonly count: number;
+  readonly oldestAge: number;
+}
+
+export interface CodePile extends Pile {
+  readonly topology: string;
+  readonly code: string;
+}
+
+export interface DependencyPile extends CodePile {
+  readonly dependency: string;
+}
+
+export interface OutboxPile extends Pile {
+  readonly topic: string;
+}
+
+const pile = (time: string) =>
+  `count(*)::float8 AS count, greatest(0, extract(epoch FROM now() - min(${time})))::float8 AS "oldestAge"`;
+
+export function countWaiting(sql: Sql): Promise<CodePile[]> {
+  return sql.query(`SELECT topology, code, ${pile('since')} FROM pin_stream.waiting GROUP BY 1, 2 ORDER BY 1, 2`);
+}
+
+/** What most events wait for. A dependency is a topology's own text: mask it before it is shown. */
+export function topDependencies(sql: Sql, limit = 10): Promise<DependencyPile[]> {
+  return sql.query(
+    `SELECT topology, code, dependency, ${pile('since')} FROM pin_stream.waiting
+     GROUP BY 1, 2, 3 ORDER BY count DESC, 1, 2, 3 LIMIT $1`,
+    [limit],
+  );
+}
+
+export function countOpenLetters(sql: Sql): Promise<CodePile[]> {
+  return sql.query(
+    `SELECT topology, code, ${pile('created_at')} FROM pin_stream.dead_letters
+     WHERE status = 'open' GROUP BY 1, 2 ORDER BY 1, 2`,
+  );
+}
+
+/** Unsent rows by topic: all of them, or the events that have one of `keys`. */
+export function countOutbox(sql: Sql, keys?: readonly string[]): Promise<OutboxPile[]> {
+  return sql.query(
+    `SELECT topic, ${pile('created_at')} FROM pin_stream.outbox
+     WHERE $1::text[] IS NULL OR key = ANY($1) GROUP BY 1 ORDER BY 1`,
+    [keys],
+  );
+}
+
+/** Whether some worker has the turn at the relay now. */
+export async function isRelayed(sql: Sql): Promise<boolean> {
+  return (await sql.query('SELECT FROM pin_stream.relay_lease WHERE expires_at > now()')).length > 0;
+}
+
+export interface WaitingSummary {
+  readonly topology: string;
+  readonly version: bigint | null;
+  readonly code: string;
+  readonly dependency: string;
+  readonly attempts: number;
+  readonly since: Date;
+  readonly nextAttempt: Date;
+}
+
+/** The events that wait under `keys`, in version order. */
+export async function waitingUnder(sql: Sql, keys: readonly string[]): Promise<WaitingSummary[]> {
+  const rows = await sql.query<Omit<WaitingSummary, 'version'> & { version: string | null }>(
+    `SELECT topology, version, code, dependency, attempts, since, due_at AS "nextAttempt"
+     FROM pin_stream.waiting WHERE key = ANY($1) ORDER BY version, arrival`,
+    [keys],
+  );
+  return rows.map((row) => ({ ...row, version: row.version === null ? null : BigInt(row.version) }));
+}
