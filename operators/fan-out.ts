@@ -1,6 +1,6 @@
 import { pipe, type MonoTypeOperatorFunction } from 'rxjs';
-import { v7 as uuidV7 } from 'uuid';
 import type { StreamEvent } from '../core/event.ts';
+import { uuidV7 } from '../core/uuid-v7.ts';
 import type { OutboxRow } from '../state/outbox.ts';
 import type { Raising } from './apply.ts';
 import type { Delivery, Traced } from './delivery.ts';

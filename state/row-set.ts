@@ -45,10 +45,10 @@ export class RowSet<const Declared extends Columns> {
     this.names = declared.map(({ quoted }) => quoted).join(', ');
     const casts = declared.map(({ quoted, type }, index) => {
       const text = `unnest($${index + 1}::text[])`;
-      return `${type === 'bytea' ? `decode(${text}, 'base64')` : `${text}::${type}`} AS ${quoted}`;
+      return `${CODECS[type]?.decode(text) ?? `${text}::${type}`} AS ${quoted}`;
     });
     this.given = `(SELECT ${casts.join(', ')}) AS given`;
-    this.#encoders = declared.map(({ name, type }) => [name, ENCODERS[type] ?? String]);
+    this.#encoders = declared.map(({ name, type }) => [name, CODECS[type]?.encode ?? String]);
   }
 
   /** The placeholder of the `position`-th parameter after the columns. */
@@ -83,10 +83,16 @@ export class RowSet<const Declared extends Columns> {
   }
 }
 
-const ENCODERS: Partial<Record<keyof ColumnValues, (value: never) => string>> = {
-  timestamptz: (time: Date) => time.toISOString(),
-  bytea: (bytes: Buffer) => bytes.toString('base64'),
-  jsonb: (value: unknown) => JSON.stringify(value),
+/** Values travel as text. These types need more than `String` here and a cast there. */
+const CODECS: Partial<
+  Record<keyof ColumnValues, { encode: (value: never) => string; decode: (text: string) => string }>
+> = {
+  timestamptz: {
+    encode: (time: Date) => String(time.getTime()),
+    decode: (text) => `timestamptz 'epoch' + ${text}::bigint * interval '1 millisecond'`,
+  },
+  bytea: { encode: (bytes: Buffer) => bytes.toString('base64'), decode: (text) => `decode(${text}, 'base64')` },
+  jsonb: { encode: (value: unknown) => JSON.stringify(value), decode: (text) => `${text}::jsonb` },
 };
 
 export function baseType(type: ColumnType): keyof ColumnValues {

@@ -20,10 +20,15 @@ export function logOutcomes(logger: Logger, { topology, pipeline, results }: Bat
       EventId,
       // Another topology's key may be a phone or an e-mail.
       ExternalId: key === null || GUID.test(key) ? key : maskText(key.slice(0, 256)),
-      Version: version,
-      ReplicaVersion: storedVersion,
+      Version: loggable(version),
+      ReplicaVersion: loggable(storedVersion),
     };
     if (code === undefined && warnings.length === 0) log.info(details ? { ...line, ...details } : line, outcome);
     else log.warn({ ...line, ...details, code, reason, warnings: warnings.length > 0 ? warnings : undefined }, outcome);
   }
+}
+
+/** pino writes a bigint only after `JSON.stringify` has thrown on it, which is ten times slower. */
+function loggable(version: bigint | null | undefined): bigint | number | null | undefined {
+  return typeof version === 'bigint' && version <= Number.MAX_SAFE_INTEGER ? Number(version) : version;
 }

@@ -1,5 +1,5 @@
+import { randomUUID } from 'node:crypto';
 import type { CountryCode } from 'libphonenumber-js/max';
-import { v7 as uuidV7 } from 'uuid';
 import type { Sql, State } from '../../index.ts';
 import { AccessBook } from '../model/access-book.ts';
 import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
@@ -59,7 +59,8 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
             company: companies.get(event.payload.TenantId),
             phone,
             phoneHolderId: phone ? phoneBook.holderOf(phone) : undefined,
-            start: user || !start ? undefined : { ...start, assignmentId: uuidV7() },
+            start:
+              user || !start ? undefined : { roleId: start.roleId, version: start.version, assignmentId: randomUUID() },
           };
         },
         keep({ account, sync }, event) {
