@@ -32,6 +32,10 @@ export class Partition {
     return this.#records.length;
   }
 
+  get oldest(): StreamRecord | undefined {
+    return this.#records[0];
+  }
+
   get bytes(): number {
     return this.#bytes;
   }
@@ -58,7 +62,7 @@ export class Partition {
   /** The first `count` records are durably handled. */
   release(count: number): void {
     for (const record of this.#records.splice(0, count)) this.#bytes -= weight(record);
-    if (!this.revoked) this.feed.commit(this.#records[0]?.offset ?? this.#nextOffset);
+    if (!this.revoked) this.feed.commit(this.oldest?.offset ?? this.#nextOffset);
   }
 
   /** Pauses the feed above the high mark, and resumes it at the low one. */

@@ -9,6 +9,7 @@ import { describeError } from '../core/describe-error.ts';
 import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
 import type { ActivePipeline, ActiveTopology } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
+import { Draw } from './draw.ts';
 import type { Engine } from './engine.ts';
 import { Partition } from './partition.ts';
 
@@ -23,6 +24,8 @@ export interface PartitionStatus {
   readonly partition: number;
   readonly lag: number | undefined;
   readonly bufferedBytes: number;
+  /** The Kafka timestamp of the oldest record that is read but not handled. */
+  readonly oldestTimestamp: number | undefined;
   readonly paused: PauseReason | undefined;
   /** The error behind an outage. */
   readonly cause: string | undefined;
@@ -95,12 +98,13 @@ export class Runner {
   }
 
   status(): PartitionStatus[] {
-    return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes }) => ({
+    return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes, oldest }) => ({
       topology: this.topology.name,
       topic: feed.topic,
       partition: feed.partition,
       lag: feed.lag(),
       bufferedBytes: bytes,
+      oldestTimestamp: oldest?.timestamp,
       paused: this.hold(pipeline) ?? (outage ? 'outage' : full ? 'buffer' : undefined),
       cause: outage?.cause,
     }));
@@ -146,48 +150,43 @@ export class Runner {
   }
 
   #launch(pipeline: ActivePipeline, candidates: readonly Partition[]): void {
-    let room = this.#batchLimit();
-    const shares = candidates.flatMap((partition) => {
-      const records = partition.peek(room);
-      room -= records.length;
-      return records.length > 0 ? [{ partition, records, left: records.length }] : [];
-    });
-    for (const { partition } of shares) partition.busy = true;
-    const items = shares.flatMap(({ records }) => records.map((record) => ({ record })));
+    const now = performance.now();
+    const draw = new Draw(candidates, this.#batchLimit());
+    for (const partition of draw.partitions) {
+      partition.busy = true;
+      partition.readySince = now;
+    }
     const { maxRate } = this.#tuning;
     // The batch before may have started a little late; making that up keeps the average at the limit.
-    if (maxRate)
-      this.#rateFreeAt =
-        Math.max(this.#rateFreeAt, performance.now() - RATE_SLICE * 1000) + (items.length / maxRate) * 1000;
+    const slotStart = Math.max(this.#rateFreeAt, now - RATE_SLICE * 1000);
+    if (maxRate) this.#rateFreeAt = slotStart + (draw.items.length / maxRate) * 1000;
 
-    const handled = (count: number) => {
-      for (const share of shares) {
-        const own = Math.min(count, share.left);
-        if (own === 0) continue;
-        count -= own;
-        share.left -= own;
-        share.partition.release(own);
-        if (!this.#stopped) share.partition.regulate(this.#tuning.buffer);
-      }
-    };
-    const cancelled = () => this.#stopped || shares.every(({ partition }) => partition.revoked);
-    const end = (error?: unknown) => {
-      for (const { partition, left } of shares) {
+    const batch: Promise<void> = this.#process(pipeline, draw).then((error) => {
+      for (const partition of draw.partitions) {
         partition.busy = false;
-        partition.readySince = Math.max(partition.readySince, startedAt);
-        if (error !== undefined && left > 0) this.#backOff(partition, error);
+        if (error !== undefined && draw.isUnfinished(partition)) this.#backOff(partition, error);
         else partition.outage = undefined;
       }
       this.#batches.delete(batch);
       this.settled$.next(error);
       this.#dispatch();
-    };
-    const startedAt = performance.now();
-    const batch: Promise<void> = this.#engine.processor.process(pipeline, items, { handled, cancelled }).then(
-      () => end(),
-      (error: unknown) => end(error ?? 'unknown failure'),
-    );
+    });
     this.#batches.add(batch);
+  }
+
+  /** Resolves to the outage that ended the batch, if one did. */
+  async #process(pipeline: ActivePipeline, draw: Draw): Promise<unknown> {
+    try {
+      return await this.#engine.processor.process(pipeline, draw.items, {
+        handled: (count) => {
+          draw.release(count);
+          if (!this.#stopped) for (const partition of draw.partitions) partition.regulate(this.#tuning.buffer);
+        },
+        cancelled: () => this.#stopped || draw.partitions.every(({ revoked }) => revoked),
+      });
+    } catch (error) {
+      return error ?? new Error('A state failed without an error');
+    }
   }
 
   #backOff(partition: Partition, err: unknown): void {

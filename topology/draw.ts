@@ -1,0 +1,36 @@
+import type { Item } from './batch/item.ts';
+import type { Partition } from './partition.ts';
+
+/** The records that one batch draws from its partitions, each partition's in one run. */
+export class Draw {
+  readonly items: readonly Item[];
+  readonly #shares: { readonly partition: Partition; unhandled: number }[] = [];
+
+  constructor(candidates: readonly Partition[], limit: number) {
+    const items: Item[] = [];
+    for (const partition of candidates) {
+      const records = partition.peek(limit - items.length);
+      if (records.length > 0) this.#shares.push({ partition, unhandled: records.length });
+      for (const record of records) items.push({ record });
+    }
+    this.items = items;
+  }
+
+  get partitions(): Partition[] {
+    return this.#shares.map(({ partition }) => partition);
+  }
+
+  /** Lets the partitions drop the next `count` items, and commit past them. */
+  release(count: number): void {
+    for (const share of this.#shares) {
+      const own = Math.min(count, share.unhandled);
+      if (own > 0) share.partition.release(own);
+      share.unhandled -= own;
+      count -= own;
+    }
+  }
+
+  isUnfinished(partition: Partition): boolean {
+    return this.#shares.some((share) => share.partition === partition && share.unhandled > 0);
+  }
+}
