@@ -21,14 +21,16 @@ export interface Pipeline {
 
 /**
  * Declares what happens to a topic's records: `decode`, `dedupe`, `versionGuard`, `apply` and `fanOut`, in this order,
- * of which `decode` and `apply` are required. Plain RxJS operators may stand between them; after `decode`'s next
- * neighbour in that list they must be synchronous.
+ * of which `decode` and `apply` are required. Plain RxJS operators may stand between them. Only those directly
+ * after `decode` may be asynchronous.
  */
 export function pipeline<View, Change, Event extends StreamEvent>(
   topic: string,
   { state }: { readonly state: State<View, Change, Event> },
   declare: (records$: Observable<Incoming<View, Change>>) => Observable<NoInfer<Event>>,
 ): Pipeline {
+  if (typeof state?.load !== 'function')
+    throw new UsageError(`The pipeline of ${topic} needs { state }: a table(), or an object with load().`);
   const stages: Stage[] = [];
   let input$: Observable<unknown> = EMPTY;
   let front$: Observable<unknown> | undefined;

@@ -1,6 +1,7 @@
 import type { Registry } from 'prom-client';
 import type { z } from 'zod';
 import type { Sql } from '../core/database.ts';
+import { UsageError } from '../core/errors.ts';
 import type { Migrations } from '../state/migrate.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { BatchReport } from './report.ts';
@@ -36,6 +37,8 @@ export function topology<Options extends z.ZodRawShape = Record<never, never>>(
   },
 ): Topology {
   const { options = {}, pipelines } = declaration;
+  const missing = (['name', 'group', 'deadLetterTopic', 'pipelines'] as const).find((key) => !declaration[key]);
+  if (missing) throw new UsageError(`topology() needs ${missing}.`);
   return {
     ...declaration,
     options,

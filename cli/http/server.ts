@@ -2,17 +2,20 @@ import type { AddressInfo } from 'node:net';
 import { fastify, type FastifyInstance } from 'fastify';
 import { UsageError } from '../../core/errors.ts';
 import type { Worker } from '../../topology/worker.ts';
+import { METRICS_CONTENT_TYPE, startMetrics } from '../telemetry/metrics.ts';
+import { createProbes } from '../telemetry/probes.ts';
 import { requireToken } from './admin-token.ts';
 import { BODY_LIMIT_KIB, errorHandler, HttpError } from './errors.ts';
 import { healthRoutes } from './health-routes.ts';
-import { postgresProbe } from './probe.ts';
 import type { HttpSettings } from './settings.ts';
+import { userRoutes } from './user-routes.ts';
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
 export function createServer(worker: Worker, adminToken: string | undefined): FastifyInstance {
-  const postgres = postgresProbe(worker.engine.database);
-  const answerError = errorHandler(postgres, worker.engine.logger);
+  const probes = createProbes(worker);
+  const scrape = startMetrics(worker, probes);
+  const answerError = errorHandler(probes.postgres, worker.engine.logger);
   const app = fastify({
     bodyLimit: BODY_LIMIT_KIB * 1024,
     requestTimeout: REQUEST_TIMEOUT_MS,
@@ -28,10 +31,12 @@ export function createServer(worker: Worker, adminToken: string | undefined): Fa
     throw new HttpError(404, 'NOT_FOUND', `There is no such route.${hint}`);
   });
 
-  healthRoutes(app, worker, postgres);
+  healthRoutes(app, worker, probes);
+  app.get('/metrics', async (_request, reply) => reply.type(METRICS_CONTENT_TYPE).send(await scrape()));
   if (adminToken) {
     app.register(async (authenticated) => {
       authenticated.addHook('onRequest', requireToken(adminToken));
+      userRoutes(authenticated, worker);
     });
   }
   return app;

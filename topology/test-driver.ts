@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto';
+import type { Sql } from '../core/database.ts';
+import { UsageError } from '../core/errors.ts';
+import type { StreamRecord } from '../core/record.ts';
+import { parseExactly, stringify } from '../operators/json.ts';
+import { migrate } from '../state/migrate.ts';
+import { resolveConfig } from './config/config.ts';
+import { age } from './config/units.ts';
+import type { EventResult } from './report.ts';
+import type { Topology } from './topology.ts';
+
+export interface TestRecord {
+  readonly key?: string | null;
+  /** The `EventType` header. */
+  readonly type?: string;
+  /** Sent as JSON. A string or a Buffer is sent as it is, and null is a tombstone. */
+  readonly payload: unknown;
+  /** A new one by default. */
+  readonly messageId?: string;
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+interface Unfinished {
+  readonly key: string | null;
+  readonly code: string;
+}
+
+/** One topology on the real engine, with a database of its own and a clock that stands still. `query` reads its state. */
+export interface TestDriver extends Sql {
+  /** Handles records of a topic as declared, and the waiting events that they wake. Resolves to each one's outcome. */
+  send(topic: string, ...records: readonly TestRecord[]): Promise<string[]>;
+  /** Moves the clock on, by a time such as `30s` or `2h`, making every attempt that falls due on the way. */
+  advance(time: string): Promise<void>;
+  /** The events published so far, oldest first. */
+  output(): Promise<{ topic: string; key: string; type: string; payload: unknown; headers: Record<string, string> }[]>;
+  waiting(): Promise<(Unfinished & { waitFor: string; attempts: number })[]>;
+  /** The open ones. */
+  deadLetters(): Promise<(Unfinished & { reason: string })[]>;
+  /** Every outcome so far, with its code and warnings. */
+  readonly results: readonly EventResult[];
+  close(): Promise<void>;
+}
+
+/**
+ * Hides Postgres's `now()`, by which the engine keeps its schedule, so that a slow machine changes no result. The
+ * embedded database is a single session, and the search path lasts.
+ */
+const STOP_THE_CLOCK = `
+CREATE SCHEMA pin_test;
+CREATE TABLE pin_test.clock AS SELECT date_trunc('second', now()) AS time;
+CREATE FUNCTION pin_test.now() RETURNS timestamptz STABLE LANGUAGE sql AS 'SELECT time FROM pin_test.clock';
+SET search_path = public, pin_test, pg_catalog`;
+
+/** Starts a topology on the embedded Postgres. `config` is what a config file would hold. */
+export async function testTopology(
+  topology: Topology,
+  { config: document, redisUrl }: { readonly config?: object; readonly redisUrl?: string } = {},
+): Promise<TestDriver> {
+  // Declaring a topology should not load the engine.
+  const { openEmbeddedDatabase } = await import('../core/embedded-database.ts');
+  const { createLogger } = await import('../core/logger.ts');
+  const { openEngine, topologyNeedingRedis } = await import('./engine.ts');
+  const { drainWaiting } = await import('./replay.ts');
+
+  const config = resolveConfig(document, [{ ...topology, enabled: true }]);
+  const [active] = config.topologies;
+  if (!active) throw new UsageError(`The config disables ${topology.name}.`);
+  if (topologyNeedingRedis(config) && !redisUrl)
+    throw new UsageError(`${topology.name} writes to Redis: pass redisUrl`);
+  const database = await openEmbeddedDatabase();
+  const engine = await openEngine({ config, database, redisUrl, logger: createLogger('silent', { write() {} }) });
+  try {
+    await database.query(STOP_THE_CLOCK);
+    await migrate(database, config.migrations);
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+  const results: EventResult[] = [];
+  engine.processor.reports$.subscribe((report) => results.push(...report.results));
+  let nextOffset = 0;
+
+  async function readTime(expression: string): Promise<number> {
+    const [row] = await database.query<{ time: Date | null }>(`SELECT (${expression}) AS time`);
+    return row?.time?.getTime() ?? Infinity;
+  }
+
+  return {
+    results,
+    query: (text, values) => database.query(text, values),
+    close: () => engine.close(),
+
+    async send(topic, ...given) {
+      const pipeline = active.pipelines.find((each) => each.pipeline === topic);
+      if (!pipeline) {
+        const known = active.pipelines.map((each) => each.pipeline).join(', ');
+        throw new UsageError(`${topology.name} does not read ${topic}. It reads ${known}.`);
+      }
+      const place = { topic: pipeline.topic, partition: 0, timestamp: await readTime('now()') };
+      const items = given.map((record) => ({ record: { ...place, offset: nextOffset++, ...contentOf(record) } }));
+      const { maxEvents } = active.settings.batch;
+      for (let start = 0; start < items.length; start += maxEvents)
+        await engine.processor.process(pipeline, items.slice(start, start + maxEvents));
+      await drainWaiting(engine);
+      const outcomes = new Map(results.map(({ record, outcome }) => [record.offset, outcome]));
+      return items.flatMap(({ record }) => outcomes.get(record.offset) ?? []);
+    },
+
+    async advance(time) {
+      const span = age.safeParse(time);
+      if (!span.success) throw new UsageError(`advance: ${span.error.issues[0]?.message}`);
+      let now = await readTime('now()');
+      for (const end = now + span.data; now < end;) {
+        now = Math.min(end, Math.max(now, await readTime('SELECT min(try_at) FROM pin_stream.waiting')));
+        await database.query('UPDATE pin_test.clock SET time = $1', [new Date(now)]);
+        await drainWaiting(engine);
+      }
+    },
+
+    async output() {
+      const rows = await database.query<{ topic: string; key: string; headers: [string, string][]; payload: string }>(
+        'SELECT topic, key, headers::json, payload FROM pin_stream.outbox WHERE NOT dead_letter ORDER BY id',
+      );
+      return rows.map(({ topic, key, headers: pairs, payload }) => {
+        const headers = Object.fromEntries(pairs);
+        return { topic, key, type: headers.EventType ?? '', payload: parseExactly(payload), headers };
+      });
+    },
+
+    waiting: () =>
+      database.query('SELECT key, code, dependency AS "waitFor", attempts FROM pin_stream.waiting ORDER BY arrival'),
+
+    deadLetters: () =>
+      database.query(
+        `SELECT key, code, reason FROM pin_stream.dead_letters WHERE status = 'open' ORDER BY record_offset`,
+      ),
+  };
+}
+
+function contentOf(record: TestRecord): Pick<StreamRecord, 'key' | 'value' | 'headers'> {
+  const { key = null, type, payload = null, messageId = randomUUID() } = record;
+  const headers = { MessageId: messageId, ...(type && { EventType: type }), ...record.headers };
+  const isRaw = typeof payload === 'string' || payload instanceof Uint8Array;
+  return {
+    key: key === null ? null : Buffer.from(key),
+    value: payload === null ? null : Buffer.from(isRaw ? payload : stringify(payload)),
+    headers: Object.entries(headers).map(([name, value]) => [name, Buffer.from(value)]),
+  };
+}
