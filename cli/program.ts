@@ -1,13 +1,19 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { LOG_LEVELS } from '../core/logger.ts';
+import { conflictCommand } from './commands/conflict.ts';
 import { describeCommand } from './commands/describe.ts';
+import { dlqCommand } from './commands/dlq.ts';
 import { dumpCommand } from './commands/dump.ts';
+import { explainCommand } from './commands/explain.ts';
 import { generateCommand } from './commands/generate.ts';
 import { migrateCommand } from './commands/migrate.ts';
 import { produceCommand } from './commands/produce.ts';
 import { replayCommand } from './commands/replay.ts';
+import { resyncCommand } from './commands/resync.ts';
 import { runCommand } from './commands/run.ts';
+import { statusCommand } from './commands/status.ts';
+import { userCommand } from './commands/user.ts';
 
 const COMMANDS = [
   runCommand,
@@ -17,6 +23,12 @@ const COMMANDS = [
   produceCommand,
   dumpCommand,
   generateCommand,
+  statusCommand,
+  explainCommand,
+  dlqCommand,
+  conflictCommand,
+  resyncCommand,
+  userCommand,
 ];
 
 export function createProgram(): Command {

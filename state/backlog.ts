@@ -57,6 +57,7 @@ export async function isRelayed(sql: Sql): Promise<boolean> {
 }
 
 export interface WaitingSummary {
+  readonly key: string;
   readonly topology: string;
   readonly version: bigint | null;
   readonly code: string;
@@ -69,7 +70,7 @@ export interface WaitingSummary {
 /** The events that wait under `keys`, in version order. */
 export async function waitingUnder(sql: Sql, keys: readonly string[]): Promise<WaitingSummary[]> {
   const rows = await sql.query<Omit<WaitingSummary, 'version'> & { version: string | null }>(
-    `SELECT topology, version, code, dependency, attempts, since, due_at AS "nextAttempt"
+    `SELECT key, topology, version, code, dependency, attempts, since, due_at AS "nextAttempt"
      FROM pin_stream.waiting WHERE key = ANY($1) ORDER BY version, arrival`,
     [keys],
   );

@@ -58,10 +58,11 @@ export function maskedKey(key: string | null): string | null {
   return key === null ? null : maskedText(key, 'id');
 }
 
-/** A dependency such as `company:ID` keeps its kind. */
+/** A dependency such as `company:ID` keeps its kind, and a fixed one such as `default-role` stays whole. */
 export function maskedDependency(dependency: string): string {
+  if (/^[a-z]+(-[a-z]+)+$/.test(dependency)) return dependency;
   const [, kind = '', id = dependency] = /^([a-z-]+:)(.*)$/s.exec(dependency) ?? [];
-  return kind + (/^[a-z]+(-[a-z]+)+$/.test(id) && kind === 'role:' ? id : maskedText(id, 'id'));
+  return kind + maskedText(id, 'id');
 }
 
 /** A dead letter, or the outcome of its replay, with its key and details masked. */

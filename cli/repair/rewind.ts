@@ -1,0 +1,47 @@
+import { UsageError } from '../../core/errors.ts';
+import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../../core/kafka/admin.ts';
+import { offsetsByKey, partitionKey } from '../../core/kafka/offsets.ts';
+import { talentSync } from '../../identity/talent-sync/topology.ts';
+import type { ActiveTopology } from '../../topology/config/config.ts';
+
+/** Where one group's offsets are to go. */
+export interface Rewind {
+  readonly topology: string;
+  readonly group: string;
+  readonly from: LogPosition;
+  readonly workers: number;
+  readonly partitions: readonly (PartitionOffset & {
+    readonly committed: number | undefined;
+    readonly toRead: number;
+  })[];
+}
+
+/**
+ * Talent's history is safe to read whole. Another topology's `startFrom` may keep it from history that would do harm,
+ * as a project that was archived long ago would revoke today's grants.
+ */
+export function rewindPoint({ name, settings: { startFrom } }: ActiveTopology, from: Date | undefined): LogPosition {
+  if (name === talentSync.name || startFrom === 'earliest') return from ?? 'earliest';
+  if (startFrom instanceof Date) return from && from > startFrom ? from : startFrom;
+  if (from) return from;
+  throw new UsageError(`${name} has startFrom: latest, so it must not read all its history: pass --from with a time`);
+}
+
+/** An offset never moves forward, which would skip events. */
+export async function planRewind(admin: KafkaAdmin, topology: ActiveTopology, from: LogPosition): Promise<Rewind> {
+  const { name, group, pipelines } = topology;
+  const topics = pipelines.map(({ topic }) => topic);
+  const targets = offsetsByKey(await admin.offsets(topics, from));
+  const partitions = (await admin.lag(group, topics)).map(({ topic, partition, committed, end }) => {
+    const offset = Math.min(targets.get(partitionKey({ topic, partition })) ?? 0, committed ?? Infinity);
+    return { topic, partition, committed, offset, toRead: end - offset };
+  });
+  return { topology: name, group, from, workers: (await admin.groupMembers(group)).length, partitions };
+}
+
+export async function refuseRunning(admin: KafkaAdmin, rewinds: readonly Rewind[]): Promise<void> {
+  for (const { group } of rewinds) {
+    if ((await admin.groupMembers(group)).length > 0)
+      throw new Error('Nothing was changed', { cause: new GroupRunningError(group) });
+  }
+}
