@@ -5,6 +5,7 @@ import { Worker } from '../../topology/worker.ts';
 import { watchConfig } from '../config-watch.ts';
 import { kafkaOf, openContext, withEngine, type CommonFlags } from '../context.ts';
 import { httpSettings } from '../http/settings.ts';
+import { traceSettings } from '../telemetry/trace-settings.ts';
 
 interface Flags extends CommonFlags {
   readonly createTopics?: boolean;
@@ -26,7 +27,8 @@ async function run(flags: Flags): Promise<void> {
   const needsRedis = topologyNeedingRedis(config);
   if (needsRedis && !process.env.REDIS_URL) throw new UsageError(`${needsRedis} writes to Redis: set REDIS_URL`);
   const http = httpSettings(process.env);
-  // Loaded here, so that no other command waits for it.
+  const traces = traceSettings(process.env);
+  // The server and the tracing SDK are loaded late, so that nothing waits for what it does not use.
   const { createServer, listen } = await import('../http/server.ts');
 
   await withEngine(context, async (engine) => {
@@ -36,6 +38,7 @@ async function run(flags: Flags): Promise<void> {
       createTopics: flags.createTopics ?? config.settings.kafka.createTopics,
     });
     stopOnSignals(worker);
+    const stopTracing = traces && (await import('../telemetry/tracing.ts')).startTracing(engine, traces);
     const server = createServer(worker, http.adminToken);
     const unwatch = watchConfig(worker, flags);
     try {
@@ -43,7 +46,7 @@ async function run(flags: Flags): Promise<void> {
       await worker.run();
     } finally {
       unwatch();
-      await server.close();
+      await Promise.all([server.close(), stopTracing?.()]);
     }
   });
   logger.info('worker stopped');

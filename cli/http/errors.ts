@@ -2,7 +2,7 @@ import type { FastifyError, FastifyReply } from 'fastify';
 import pg from 'pg';
 import { describeError } from '../../core/describe-error.ts';
 import type { Logger } from '../../core/logger.ts';
-import type { Probe } from './probe.ts';
+import type { Probe } from '../telemetry/probes.ts';
 
 export const BODY_LIMIT_KIB = 16;
 

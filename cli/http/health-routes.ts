@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Settings } from '../../topology/config/schema.ts';
 import { topologyNeedingRedis } from '../../topology/engine.ts';
 import type { Worker } from '../../topology/worker.ts';
-import { redisProbe, type Probe } from './probe.ts';
+import type { Probes } from '../telemetry/probes.ts';
 
 /** A transaction has a dozen or so statements, and a slow server may take nearly the timeout over each. */
 const STUCK_AFTER_TIMEOUTS = 20;
@@ -12,9 +12,8 @@ function stuckAfter({ postgres, redis }: Settings): number {
   return postgres.connectTimeout + STUCK_AFTER_TIMEOUTS * Math.max(postgres.statementTimeout, redis.timeout);
 }
 
-export function healthRoutes(app: FastifyInstance, worker: Worker, postgres: Probe): void {
-  const { config, processor, redis: client } = worker.engine;
-  const redis = client && redisProbe(client);
+export function healthRoutes(app: FastifyInstance, worker: Worker, { postgres, kafka, redis }: Probes): void {
+  const { config, processor } = worker.engine;
   const redisIsSink = topologyNeedingRedis(config) !== undefined;
 
   app.get('/healthz', (_request, reply) => {
@@ -25,8 +24,7 @@ export function healthRoutes(app: FastifyInstance, worker: Worker, postgres: Pro
   });
 
   app.get('/readyz', async (_request, reply) => {
-    const [postgresProblem, redisProblem] = await Promise.all([postgres(), redis?.()]);
-    const kafkaProblem = worker.kafkaProblem();
+    const [postgresProblem, kafkaProblem, redisProblem] = await Promise.all([postgres(), kafka(), redis?.()]);
     const ready = worker.phase === 'running' && !postgresProblem && !kafkaProblem && !(redisIsSink && redisProblem);
     return reply.code(ready ? 200 : 503).send({
       ready,

@@ -3,6 +3,7 @@ import { identityMigrations } from '../migrations/index.ts';
 import { accessEvents } from '../model/publish.ts';
 import { ACCESS, CHESSBOARD_PROJECTS } from '../topics.ts';
 import { isArchived, ProjectUpsertedKafkaEvent } from './contract.ts';
+import { chessboardScopeMetrics } from './metrics.ts';
 import { revokeArchivedScope } from './rule.ts';
 import { projectState } from './state.ts';
 
@@ -11,6 +12,7 @@ export const chessboardScopes = topology({
   group: 'pin-identity-chessboard-projects',
   deadLetterTopic: 'pin.identity.chessboard-scope-dlq.v1',
   migrations: identityMigrations,
+  metrics: chessboardScopeMetrics,
   pipelines: [
     pipeline(CHESSBOARD_PROJECTS, { state: projectState }, (records$) =>
       records$.pipe(

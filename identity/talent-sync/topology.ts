@@ -3,6 +3,7 @@ import { identityMigrations } from '../migrations/index.ts';
 import { accessEvents, companyEvents, userEvents } from '../model/publish.ts';
 import { ACCESS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../topics.ts';
 import { KIND_BY_TYPE, tenantContracts, userContracts, type TalentEvent } from './contracts.ts';
+import { talentSyncMetrics } from './metrics.ts';
 import { talentSyncOptions } from './options.ts';
 import { syncTenant } from './tenant-rule.ts';
 import { tenantState } from './tenant-state.ts';
@@ -20,6 +21,7 @@ export const talentSync = topology({
   group: 'pin-identity-talent-sync',
   deadLetterTopic: 'pin.identity.talent-sync-dlq.v1',
   migrations: identityMigrations,
+  metrics: talentSyncMetrics,
   options: talentSyncOptions,
   pipelines: (options) => [
     pipeline(TALENT_TENANTS, { state: tenantState }, (records$) =>

@@ -1,0 +1,42 @@
+import type { Registry } from 'prom-client';
+import type { Sql } from '../../core/database.ts';
+import { countOpenLetters, countOutbox, countWaiting, type CodePile, type OutboxPile } from '../../state/backlog.ts';
+import type { Engine } from '../../topology/engine.ts';
+import { boundedLabel } from './bounded-label.ts';
+import { scraped, type Sample } from './scraped.ts';
+
+/** What lies in the database, so that every worker on it reports the same figures. Nothing is a 0, not a gap. */
+export function backlogMetrics(registry: Registry, { config, database }: Engine): void {
+  const [codeLabel, topicLabel] = [boundedLabel(), boundedLabel()];
+
+  const byCode = (name: string, help: string, count: (sql: Sql) => Promise<CodePile[]>) =>
+    scraped(registry, { name, help, labels: ['topology', 'code'] }, async () => {
+      const piles = await count(database);
+      const clear = config.topologies.filter((each) => !piles.some(({ topology }) => topology === each.name));
+      return [
+        ...piles.map((pile): Sample => [{ topology: pile.topology, code: codeLabel(pile.code) }, pile.count]),
+        ...clear.map((each): Sample => [{ topology: each.name, code: '' }, 0]),
+      ];
+    });
+  byCode('pin_stream_waiting_events', 'Events that wait for a dependency', countWaiting);
+  byCode('pin_stream_open_dead_letters', 'Dead letters that are neither resolved nor discarded', countOpenLetters);
+
+  const outputs = config.topologies
+    .flatMap(({ pipelines }) => pipelines)
+    .flatMap(({ publishes, deadLetterTopic }) => [...publishes, deadLetterTopic])
+    .map(topicLabel);
+  let counting: Promise<OutboxPile[]> | undefined;
+  const byTopic = (name: string, help: string, join: (sum: number, pile: OutboxPile) => number) =>
+    scraped(registry, { name, help, labels: ['topic'] }, async () => {
+      const values = new Map(outputs.map((topic) => [topic, 0]));
+      for (const pile of await (counting ??= countOutbox(database).finally(() => (counting = undefined)))) {
+        const topic = topicLabel(pile.topic);
+        values.set(topic, join(values.get(topic) ?? 0, pile));
+      }
+      return [...values].map(([topic, value]) => [{ topic }, value]);
+    });
+  byTopic('pin_stream_outbox_rows', 'Unsent rows in the outbox', (sum, { count }) => sum + count);
+  byTopic('pin_stream_outbox_age_seconds', 'Age of the oldest unsent row, or 0', (age, { oldestAge }) =>
+    Math.max(age, oldestAge),
+  );
+}

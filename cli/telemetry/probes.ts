@@ -1,0 +1,33 @@
+import { describeError } from '../../core/describe-error.ts';
+import type { Worker } from '../../topology/worker.ts';
+import { promptly } from './promptly.ts';
+
+export const PROBE_LIMIT_MS = 2000;
+
+/** Resolves, soon, to why a server cannot be used now, if it cannot. */
+export type Probe = () => Promise<string | undefined>;
+
+export interface Probes {
+  readonly postgres: Probe;
+  readonly kafka: Probe;
+  readonly redis?: Probe;
+}
+
+export function createProbes(worker: Worker): Probes {
+  const { database, redis } = worker.engine;
+  return {
+    postgres: probe(async () => {
+      const refusals = await database.query("SELECT WHERE current_setting('transaction_read_only')::boolean");
+      return refusals.length > 0 ? 'the database is read-only' : undefined;
+    }),
+    kafka: async () => worker.kafkaProblem(),
+    ...(redis && {
+      redis: probe(async () => (redis.status === 'ready' ? redis.ping().then(() => undefined) : 'not connected')),
+    }),
+  };
+}
+
+function probe(check: Probe): Probe {
+  const ask = promptly(PROBE_LIMIT_MS, check);
+  return () => ask().catch(describeError);
+}

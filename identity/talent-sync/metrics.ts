@@ -1,0 +1,60 @@
+import { Counter, Gauge, type Registry } from 'prom-client';
+import type { BatchReport, Sql } from '../../index.ts';
+import { consumeDuration } from '../model/consume-duration.ts';
+import { NewestEvents } from './newest-events.ts';
+import { ARCHIVED_IS_FINAL, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
+
+type Result = BatchReport['results'][number];
+
+const isConflict = (warning: string) => warning === ARCHIVED_IS_FINAL || warning === LOCAL_BLOCK_LIFTED;
+
+const COUNTERS: [name: string, help: string, counts: (result: Result) => boolean][] = [
+  [
+    'talent_sync_stale_events_total',
+    'Events that the version guard skipped',
+    ({ outcome }) => outcome === 'skipped-stale',
+  ],
+  ['talent_sync_retries_total', 'Further tries of waiting events', ({ retried }) => retried],
+  [
+    'talent_sync_dlq_total',
+    'Events that were dead-lettered, phone conflicts included',
+    ({ outcome }) => outcome === 'dead-lettered' || outcome === 'conflict',
+  ],
+  [
+    'talent_sync_conflicts_total',
+    "Phone conflicts, moves of what is archived, and PIN's blocks that Talent lifted",
+    ({ outcome, warnings }) => outcome === 'conflict' || warnings.some(isConflict),
+  ],
+  [
+    'talent_sync_contract_mismatch_total',
+    'Deliveries with a contract version other than 1',
+    ({ retried, warnings }) => !retried && warnings.includes('contract-mismatch'),
+  ],
+];
+
+export function talentSyncMetrics(registry: Registry, sql: Sql): (batch: BatchReport) => void {
+  const registers = [registry];
+  const counters = COUNTERS.map(([name, help, counts]) => ({
+    counter: new Counter({ name, help, registers }),
+    counts,
+  }));
+  const timeEvents = consumeDuration('talent_sync_consume_duration_ms', registry);
+  const newest = new NewestEvents(sql);
+  const lag = new Gauge({
+    name: 'talent_sync_lag_seconds',
+    help: 'Now minus the newest last_event_at',
+    labelNames: ['aggregate_type'],
+    registers,
+    async collect() {
+      const times = await newest.read();
+      lag.reset();
+      for (const [type, time] of times) lag.set({ aggregate_type: type }, Math.max(0, Date.now() - time) / 1000);
+    },
+  });
+
+  return (batch) => {
+    for (const { counter, counts } of counters) counter.inc(batch.results.filter(counts).length);
+    timeEvents(batch);
+    newest.note(batch);
+  };
+}
