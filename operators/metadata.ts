@@ -22,20 +22,18 @@ export type MetadataMapping = { readonly [Field in MetadataField]?: { header: st
 
 export class MetadataReader {
   readonly #headerSlots = new Map<string, number>();
-  readonly #fromHeaders: [MetadataField, slots: number[]][] = [];
+  readonly #slots: Record<MetadataField, number[]>;
   readonly #fromBody: [MetadataField, path: string[]][] = [];
   readonly #payloadPath: string[];
 
   constructor(mapping: MetadataMapping) {
-    for (const field of METADATA_FIELDS) {
+    const slots = METADATA_FIELDS.map((field) => {
       const place = mapping[field];
       if (place && 'body' in place) this.#fromBody.push([field, place.body.split('.')]);
-      else
-        this.#fromHeaders.push([
-          field,
-          (place ? [place.header] : DEFAULT_HEADERS[field]).map((name) => this.#slotOf(name)),
-        ]);
-    }
+      const names = place ? ('header' in place ? [place.header] : []) : DEFAULT_HEADERS[field];
+      return [field, names.map((name) => this.#slotOf(name))];
+    });
+    this.#slots = Object.fromEntries(slots) as Record<MetadataField, number[]>;
     this.#payloadPath = mapping.payload?.body.split('.') ?? [];
   }
 
@@ -46,11 +44,17 @@ export class MetadataReader {
       const slot = this.#headerSlots.get(name) ?? this.#headerSlots.get(name.toLowerCase());
       if (slot !== undefined) found[slot] = value;
     }
-    const metadata: Metadata = { ...NO_METADATA };
-    for (const [field, slots] of this.#fromHeaders) {
-      for (const slot of slots) metadata[field] ??= headerText(found[slot]);
-    }
-    return metadata;
+    const slots = this.#slots;
+    // Spelled out: filling an object by key is the slowest step of decoding.
+    return {
+      messageId: firstText(found, slots.messageId),
+      eventType: firstText(found, slots.eventType),
+      createdAt: firstText(found, slots.createdAt),
+      contractVersion: firstText(found, slots.contractVersion),
+      correlationId: firstText(found, slots.correlationId),
+      traceparent: firstText(found, slots.traceparent),
+      tracestate: firstText(found, slots.tracestate),
+    };
   }
 
   /** Adds the fields that the body holds. Returns false if one is a number too large to have been read exactly. */
@@ -77,7 +81,11 @@ export class MetadataReader {
   }
 }
 
-const NO_METADATA = Object.fromEntries(METADATA_FIELDS.map((field) => [field, undefined])) as Metadata;
+function firstText(found: readonly (Buffer | null)[], slots: readonly number[]): string | undefined {
+  let text: string | undefined;
+  for (const slot of slots) text ??= headerText(found[slot]);
+  return text;
+}
 
 /** Bytes that are not text become hex: replacement characters would make two ids equal. */
 function headerText(value: Buffer | null | undefined): string | undefined {

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import type { Decision } from './decision.ts';
 import type { WireSettings } from './delivery.ts';
 import { parseExactly, textOf } from './json.ts';
@@ -31,7 +31,7 @@ export class RecordReader {
   readonly #unknownType: Reading;
 
   constructor(schemas: Schemas, skipUnknownTypes: boolean) {
-    const contract = (schema: z.ZodType) => ({ schema, respell: respellerFor(schema) });
+    const contract = (schema: z.ZodType) => ({ schema: z.compile(schema), respell: respellerFor(schema) });
     if (isSchema(schemas)) this.#only = contract(schemas);
     else for (const [type, schema] of Object.entries(schemas)) this.#byType.set(type, contract(schema));
     this.eventTypes = [...this.#byType.keys()];
