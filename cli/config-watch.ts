@@ -15,7 +15,7 @@ export function watchConfig(worker: Worker, flags: CommonFlags): () => void {
   const reload = () => {
     reloading = reloading.then(async () => {
       try {
-        const config = await readConfig(flags);
+        const config = await readConfig(flags, { reload: true });
         worker.tune(config);
         logger.info('config reloaded');
         if (!isDeepStrictEqual(fixedSettings(config), fixedSettings(started))) {

@@ -18,8 +18,8 @@ export interface Context {
   readonly logger: Logger;
 }
 
-export function readConfig({ config }: CommonFlags): Promise<Config> {
-  return loadConfig(config, builtInTopologies);
+export function readConfig({ config }: CommonFlags, options?: { reload: boolean }): Promise<Config> {
+  return loadConfig(config, builtInTopologies, options);
 }
 
 export async function openContext(flags: CommonFlags, defaultLevel: LogLevel = 'warn'): Promise<Context> {

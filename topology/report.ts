@@ -39,3 +39,8 @@ export interface BatchReport {
   readonly results: readonly EventResult[];
   readonly stages: readonly StageTime[];
 }
+
+/** Whether the batch may have added rows to the outbox. */
+export function fillsOutbox({ results }: BatchReport): boolean {
+  return results.some(({ published, code }) => published > 0 || code !== undefined);
+}

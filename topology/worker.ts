@@ -1,22 +1,22 @@
+import { once } from 'node:events';
+import { pause } from '../core/backoff.ts';
 import { KafkaAdmin } from '../core/kafka/admin.ts';
 import type { KafkaConnection } from '../core/kafka/connection.ts';
-import { persist, repeat, type Persistence } from '../core/repeat.ts';
+import { persist } from '../core/repeat.ts';
 import { KafkaPublisher } from '../sinks/kafka/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
 import { KafkaSource } from '../sources/kafka/kafka-source.ts';
 import { migrate, pendingMigrations } from '../state/migrate.ts';
-import { overfullTopics } from '../state/outbox.ts';
-import { prune } from '../state/prune.ts';
-import { endStalledSessions } from '../state/stalled-sessions.ts';
+import { runChores } from './chores.ts';
 import type { Config } from './config/config.ts';
 import type { Engine } from './engine.ts';
+import { fillsOutbox } from './report.ts';
 import { Runner } from './runner.ts';
-import { tryWaitingEvents } from './waker.ts';
 
-const WAKE_POLL_MS = 700;
-const OUTBOX_POLL_MS = 250;
-const PRUNE_STEP_MS = 100;
-const PRUNE_REST_MS = 60_000;
+/** The share of `shutdownTimeout` that work in flight may take. The rest is for committing and leaving the groups. */
+const FINISHING_SHARE = 0.75;
+
+type Phase = 'migrating' | 'creating topics' | 'running' | 'stopping';
 
 export interface WorkerOptions {
   readonly kafka: KafkaConnection;
@@ -34,8 +34,7 @@ export class Worker {
   readonly #publisher: KafkaPublisher;
   readonly #stopping = new AbortController();
   readonly #relayStopping = new AbortController();
-  #phase: 'migrating' | 'creating topics' | 'running' | 'stopping' = 'migrating';
-  #outboxMayBeFull = true;
+  #phase: Phase = 'migrating';
 
   constructor(engine: Engine, options: WorkerOptions) {
     const { config, database, logger } = engine;
@@ -66,14 +65,10 @@ export class Worker {
       logger,
       signal: this.#relayStopping.signal,
     });
-    engine.processor.reports$.subscribe(({ results }) => {
-      if (!results.some(({ published, code }) => published > 0 || code)) return;
-      this.#outboxMayBeFull = true;
-      this.relay.nudge();
-    });
+    engine.processor.reports$.subscribe((report) => fillsOutbox(report) && this.relay.nudge());
   }
 
-  get phase(): 'migrating' | 'creating topics' | 'running' | 'stopping' {
+  get phase(): Phase {
     return this.#phase;
   }
 
@@ -103,9 +98,15 @@ export class Worker {
     this.runners.forEach((runner, index) => this.#sources[index]?.start((feed) => runner.assign(feed)));
     logger.info({ topologies: config.topologies.map(({ name }) => name) }, 'worker started');
     const relaying = this.relay.run();
-    await Promise.all(this.#chores(persistence));
+    const chores = runChores(this.engine, this.runners, persistence);
+    await Promise.race([chores, once(this.#stopping.signal, 'abort')]);
 
-    await Promise.all(this.runners.map((runner) => runner.stop()));
+    // A batch that outlasts its time commits no offset, so its partition's next owner reads it again.
+    const finished = new AbortController();
+    await Promise.race([
+      Promise.all([chores, ...this.runners.map((runner) => runner.stop())]).finally(() => finished.abort()),
+      pause(config.settings.shutdownTimeout * FINISHING_SHARE, finished.signal),
+    ]);
     this.#relayStopping.abort();
     await Promise.all([...this.#sources.map((source) => source.stop()), relaying]);
     await this.#publisher.close();
@@ -117,7 +118,7 @@ export class Worker {
     for (const runner of this.runners) void runner.stop();
   }
 
-  #enter(phase: Worker['phase']): void {
+  #enter(phase: Phase): void {
     if (this.#phase !== 'stopping') this.#phase = phase;
   }
 
@@ -132,49 +133,5 @@ export class Worker {
     } finally {
       await admin.close();
     }
-  }
-
-  #chores(persistence: Persistence): Promise<void>[] {
-    const { config, database, logger } = this.engine;
-    const { retention, postgres } = config.settings;
-    return [
-      repeat('try waiting events', persistence, async () => ((await this.#tryWaiting()) ? 0 : WAKE_POLL_MS)),
-      repeat('measure the outbox', persistence, () => this.#holdForOutbox().then(() => OUTBOX_POLL_MS)),
-      repeat('prune', persistence, async () => {
-        const more = await database.transaction((sql) => prune(sql, retention));
-        return more ? PRUNE_STEP_MS : Math.min(PRUNE_REST_MS, retention.inbox, retention.deadLetters);
-      }),
-      repeat('look for stalled sessions', persistence, async () => {
-        const sessions = await endStalledSessions(database);
-        if (sessions > 0) logger.warn({ sessions }, "ended a frozen worker's database sessions");
-        return postgres.idleTransactionTimeout / 2;
-      }),
-    ];
-  }
-
-  #tryWaiting(): Promise<boolean> {
-    const wakeable = this.runners.flatMap((runner) =>
-      runner.topology.pipelines
-        .filter((pipeline) => !runner.hold(pipeline))
-        .map((pipeline) => ({ pipeline, maxEvents: runner.tuning.batch.maxEvents })),
-    );
-    return tryWaitingEvents(this.engine, wakeable);
-  }
-
-  async #holdForOutbox(): Promise<void> {
-    if (!this.#outboxMayBeFull) return;
-    const { config, database } = this.engine;
-    const topics = new Set(
-      config.topologies.flatMap(({ pipelines }) => pipelines.flatMap(({ publishes }) => publishes)),
-    );
-    this.#outboxMayBeFull = false;
-    const overfull = await overfullTopics(database, [...topics], config.settings.outbox.limit).catch(
-      (error: unknown) => {
-        this.#outboxMayBeFull = true;
-        throw error;
-      },
-    );
-    if (overfull.length > 0) this.#outboxMayBeFull = true;
-    for (const runner of this.runners) runner.holdFor(overfull);
   }
 }

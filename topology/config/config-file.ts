@@ -8,12 +8,18 @@ import { resolveConfig, type Config } from './config.ts';
 
 /**
  * Reads the optional YAML file. If it names a module, that module's topologies run, and the `builtIn` ones only where
- * the file enables them. Every fault is a `UsageError` of one line.
+ * the file enables them. Every fault is a `UsageError` of one line. A `reload` also refuses an empty file, which is what
+ * a file looks like while it is being rewritten.
  */
-export async function loadConfig(path: string | undefined, builtIn: readonly Topology[]): Promise<Config> {
+export async function loadConfig(
+  path: string | undefined,
+  builtIn: readonly Topology[],
+  { reload = false } = {},
+): Promise<Config> {
   if (path === undefined) return resolveConfig({}, builtIn);
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    if (reload && text === '') throw new Error('it is empty');
     const document: unknown = parse(text, { merge: true, logLevel: 'error' });
     const { module } = (document ?? {}) as { module?: unknown };
     if (typeof module !== 'string' || module === '') return resolveConfig(document, builtIn);
