@@ -60,6 +60,15 @@ export async function wakeAll(sql: Sql, topologies: readonly string[]): Promise<
   );
 }
 
+/** Lets a claimed event sit out `delay` milliseconds more than the others of its batch. */
+export async function extendClaim(sql: Sql, id: string, delay: number): Promise<void> {
+  await sql.query(
+    `UPDATE pin_stream.waiting SET try_at = now() + ${CLAIM} + $2 * interval '1 millisecond'
+     WHERE id = (SELECT id FROM pin_stream.waiting WHERE id = $1 FOR UPDATE SKIP LOCKED)`,
+    [id, delay],
+  );
+}
+
 /** Takes up to `limit` events whose turn has come, oldest first. */
 export async function claimWaiting(
   sql: Sql,
@@ -69,7 +78,7 @@ export async function claimWaiting(
   const rows = await sql.query<WaitingRow>(
     `WITH ready AS (
        SELECT id, coalesce(octet_length(record_value), 0) AS bytes FROM pin_stream.waiting
-       WHERE topology = $1 AND pipeline = $2 AND try_at <= now() ORDER BY try_at LIMIT $3 FOR UPDATE SKIP LOCKED
+       WHERE topology = $1 AND pipeline = $2 AND try_at <= now() ORDER BY try_at, arrival LIMIT $3 FOR UPDATE SKIP LOCKED
      ), claimed AS (
        UPDATE pin_stream.waiting SET try_at = now() + ${CLAIM} WHERE id = ANY(ARRAY(
          SELECT id FROM (SELECT id, sum(bytes) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS before FROM ready) AS sized

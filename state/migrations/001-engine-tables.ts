@@ -30,7 +30,7 @@ CREATE TABLE pin_stream.waiting (
 );
 CREATE INDEX waiting_key ON pin_stream.waiting (key);
 CREATE INDEX waiting_dependency ON pin_stream.waiting (dependency);
-CREATE INDEX waiting_turn ON pin_stream.waiting (topology, pipeline, try_at);
+CREATE INDEX waiting_turn ON pin_stream.waiting (topology, pipeline, try_at, arrival);
 
 -- Dependencies that were created, until a worker has woken the events that wait for them.
 CREATE TABLE pin_stream.arrivals (

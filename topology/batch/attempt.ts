@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import type { Database } from '../../core/database.ts';
 import { writeBatch } from '../../sinks/postgres.ts';
+import { findInInbox, markInInbox } from '../../state/inbox.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport, StageTime } from '../report.ts';
@@ -20,6 +21,8 @@ export interface Committed {
   readonly report: BatchReport;
   /** Events that began to wait, and must be tried once more now that others can see them. */
   readonly recheck: readonly Item[];
+  /** Whether an event created its aggregate. */
+  readonly created: boolean;
 }
 
 /** One transaction for some items of one pipeline. If it fails, it has left nothing behind. */
@@ -73,6 +76,9 @@ export class Attempt {
       const written = judge.writes();
       this.#lap('apply');
 
+      // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
+      // Marking such an event fails as a lost race, and the next attempt finds it a duplicate.
+      await markInInbox(sql, await findInInbox(sql, judge.rejected()));
       await state?.save();
       await writeBatch(sql, pipeline, written);
       this.#lap('save');
@@ -87,7 +93,7 @@ export class Attempt {
       results: judge.results,
       stages: this.#stages,
     };
-    return { report, recheck: judge.toRecheck() };
+    return { report, recheck: judge.toRecheck(), created: written.arrivals.length > 0 };
   }
 
   #lap(stage: StageTime['stage']): void {

@@ -40,6 +40,7 @@ export class Judge {
   readonly #letters: LetterBook;
   readonly #tried = new Set<Entry>();
   readonly #marks: string[] = [];
+  readonly #rejected: string[] = [];
   readonly #arrivals: string[] = [];
   readonly #outbox: OutboxRow[] = [];
 
@@ -78,6 +79,11 @@ export class Judge {
   writes(): BatchWrites {
     const [waiting, letters] = [this.#waiting.changes(), this.#letters.changes()];
     return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox, waiting, letters };
+  }
+
+  /** Inbox ids of the events that end as dead letters. */
+  rejected(): string[] {
+    return this.#rejected.filter((id) => !this.#seen.has(id));
   }
 
   /** The events that began to wait. Their dependency may have committed unseen meanwhile. */
@@ -122,6 +128,7 @@ export class Judge {
     if (decision.events) for (const row of entry.outgoing) this.#outbox.push(row);
 
     if ('reject' in decision) {
+      if (inboxId) this.#rejected.push(inboxId);
       this.#letters.fail(entry, decision.reject, decision.reason, decision.details);
       this.#report(entry, decision.outcome ?? 'dead-lettered', { ...decision, code: decision.reject }, retried);
       return false;

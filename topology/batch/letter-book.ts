@@ -57,7 +57,8 @@ export class LetterBook {
       code: storable(code),
       reason: reason.slice(0, MAX_REASON_LENGTH).replaceAll('\0', ''),
       details:
-        details && Object.fromEntries(Object.entries(details).map(([name, value]) => [name, storableValue(value)])),
+        details &&
+        Object.fromEntries(Object.entries(details).map(([name, value]) => [storable(name), storableValue(value)])),
     });
   }
 

@@ -9,7 +9,9 @@ import type { Item } from './item.ts';
 
 /** A wrong declaration is nobody's event's fault. */
 const blame = (error: unknown) =>
-  (error as Error | undefined)?.name === 'UsageError' ? error : new HandlerError(error);
+  error instanceof HandlerError || (error as Error | undefined)?.name === 'UsageError'
+    ? error
+    : new HandlerError(error);
 
 /** Sends items through the front of the pipe. Each entry then has an event, a decision, or neither if it was filtered. */
 export async function runFront(pipeline: ActivePipeline, items: readonly Item[]): Promise<Entry[]> {
@@ -50,6 +52,9 @@ export function runBack(pipeline: ActivePipeline, work: (send: (entry: Entry) =>
     });
     events$.complete();
     if (failure || !subscription.closed) throw failure ?? misuse;
+  } catch (error) {
+    // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
+    throw blame(error);
   } finally {
     subscription.unsubscribe();
   }

@@ -4,16 +4,17 @@ import type { Logger } from '../../core/logger.ts';
 import { rejectionFor } from '../../operators/delivery.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport } from '../report.ts';
-import { Attempt, type Stores } from './attempt.ts';
+import { Attempt, type Committed, type Stores } from './attempt.ts';
 import type { Item } from './item.ts';
 
-/** A batch that loses a race is read again once before it is halved; a single event, twice before it is blamed. */
-const RACES_PER_BATCH = 2;
-const RACES_PER_EVENT = 3;
+/** How often a batch may fail in each way before it is halved. */
+const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
+/** The same before an event is blamed. Refused data is read again too: a row that it refers to may just have gone. */
+const TRIES_PER_EVENT = { race: 3, data: 2, timeout: 1 };
 
 export interface Progress {
-  /** The next `count` items are durably handled. */
-  handled?(count: number): void;
+  /** The next `count` items are durably handled. `created`: their transaction created an aggregate. */
+  handled?(count: number, created: boolean): void;
   /** Asked between transactions. */
   cancelled?(): boolean;
 }
@@ -48,11 +49,12 @@ export class Processor {
 
   async #settle(pipeline: ActivePipeline, items: readonly Item[], progress: Progress, alone: boolean): Promise<void> {
     const [first] = items;
-    for (let failures = 1; first && !progress.cancelled?.(); failures++) {
+    const failures = { race: 0, data: 0, timeout: 0 };
+    while (first && !progress.cancelled?.()) {
       const attempt = new Attempt(pipeline, items, alone);
       const ended = await this.#run(attempt);
       if ('recheck' in ended) {
-        progress.handled?.(items.length);
+        progress.handled?.(items.length, ended.created);
         return this.process(pipeline, ended.recheck);
       }
 
@@ -63,7 +65,7 @@ export class Processor {
         { topology: pipeline.topology, topic: pipeline.topic, events: items.length, kind },
         'batch rolled back',
       );
-      if (kind === 'race' && failures < (items.length > 1 ? RACES_PER_BATCH : RACES_PER_EVENT)) continue;
+      if (++failures[kind] < (items.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
       if (items.length > 1) {
         const middle = Math.ceil(items.length / 2);
         await this.#settle(pipeline, items.slice(0, middle), progress, alone);
@@ -74,19 +76,35 @@ export class Processor {
       const involved = attempt.involved();
       const code =
         kind === 'race' ? 'CONCURRENCY_CONFLICT' : error instanceof HandlerError ? 'HANDLER_FAILED' : 'DATA_REFUSED';
-      const suspects =
-        involved.length > 0 ? involved : [{ ...first, condemned: rejectionFor(code, error, first.record) }];
-      for (const suspect of suspects) await this.#settle(pipeline, [suspect], {}, true);
-      return progress.handled?.(1);
+      if (involved.length === 0)
+        return this.#settle(
+          pipeline,
+          [{ ...first, condemned: rejectionFor(code, error, first.record) }],
+          progress,
+          true,
+        );
+      await this.#settleApart(pipeline, first, involved);
+      return progress.handled?.(1, false);
     }
   }
 
-  async #run(attempt: Attempt): Promise<{ recheck: readonly Item[] } | { error: unknown }> {
+  /** Gives each of one key's events a transaction of its own. */
+  async #settleApart(pipeline: ActivePipeline, given: Item, suspects: readonly Item[]): Promise<void> {
+    let created = false;
+    const handled = (_count: number, creates: boolean) => void (created ||= creates);
+    for (const suspect of suspects) {
+      // As in a whole batch, only a creation brings the key's dead letters back.
+      const dormant = suspect.resubmitted && suspect !== given && !created;
+      if (!dormant) await this.#settle(pipeline, [suspect], { handled }, true);
+    }
+  }
+
+  async #run(attempt: Attempt): Promise<Committed | { error: unknown }> {
     this.#startTimes.set(attempt, performance.now());
     try {
-      const { report, recheck } = await attempt.run(this.#stores);
-      if (report.results.length > 0) this.#reports.next(report);
-      return { recheck };
+      const committed = await attempt.run(this.#stores);
+      if (committed.report.results.length > 0) this.#reports.next(committed.report);
+      return committed;
     } catch (error) {
       return { error };
     } finally {

@@ -41,7 +41,8 @@ export async function recall(
   const waiting = hasWaiting ? await lockWaiting(sql, pipeline, keys) : [];
   const waitingIds = waiting.map(({ id }) => id);
   for (const id of await findInInbox(sql, [...inboxIds(open), ...waitingIds])) seen.add(id);
-  if (!hasDeadLetters && waiting.length === 0) return { epoch, seen, waiting, letters: [] };
+  // An event that was waiting a moment ago may be a dead letter by now.
+  if (!hasDeadLetters && !hasWaiting) return { epoch, seen, waiting, letters: [] };
 
   const letters = await findLetters(sql, pipeline, {
     ids: [...open.map(({ id }) => id), ...waitingIds],
