@@ -5,8 +5,8 @@ import { maskText } from './mask.ts';
 const QUOTES_ITS_INPUT = /^(22|23|54|P0)/;
 
 /** One line about an error and its causes, safe to log or show. */
-export function describeError(error: unknown): string {
-  return maskText([...new Set(messagesOf(error, 4))].join(': ').replace(/\s+/g, ' '));
+export function describeError(error: unknown, mask = maskText): string {
+  return mask([...new Set(messagesOf(error, 4))].join(': ')).replace(/\s+/g, ' ');
 }
 
 function messagesOf(error: unknown, depth: number): string[] {

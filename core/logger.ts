@@ -14,7 +14,7 @@ export function createLogger(level: LogLevel, output: DestinationStream = standa
       base: null,
       timestamp: stdTimeFunctions.epochTime,
       formatters: { level: (label) => ({ level: label }) },
-      serializers: { err: describeError },
+      serializers: { err: (error: unknown) => describeError(error) },
     },
     output,
   );

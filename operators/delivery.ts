@@ -61,5 +61,5 @@ export interface Incoming<View = unknown, Change = unknown> extends Carrier<View
 
 /** A rejection that quotes an error, with whatever it repeats of the record masked. */
 export function rejectionFor(code: string, error: unknown, record: StreamRecord): { reject: string; reason: string } {
-  return { reject: code, reason: maskQuotesOf(record.value, describeError(error)).slice(0, 500) };
+  return { reject: code, reason: describeError(error, (text) => maskQuotesOf(record.value, text)).slice(0, 500) };
 }

@@ -74,7 +74,7 @@ export function table<const Declared extends Columns>(declaration: {
         },
         async save() {
           const rows = [...changed.values()].filter((row) => row !== null);
-          const deleted = [...changed.keys()].filter((id) => changed.get(id) === null);
+          const deleted = [...changed.keys()].filter((id) => changed.get(id) === null && stored.has(id));
           if (deleted.length > 0) await sql.query(`DELETE FROM ${name} WHERE ${quotedKey} = ANY($1)`, [deleted]);
           await self.update(
             sql,
