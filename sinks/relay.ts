@@ -2,6 +2,7 @@
  * Moves the outbox to a publisher. The holder of the lease sends each topic from its oldest row, one page at a time, and
  * deletes a page once it is acknowledged. A former holder that wakes up can only repeat a page, never get ahead of
  * one, so a key's events first appear in order. Each topic has its own loop: one that fails holds up no other.
+ * The fault may be this worker's own, a wrong password or a cut network, so one that gets no answer gives up its turn.
  */
 import { backoffDelay, pause } from '../core/backoff.ts';
 import type { Database } from '../core/database.ts';
@@ -9,6 +10,7 @@ import { describeError } from '../core/describe-error.ts';
 import { persist, type Persistence } from '../core/repeat.ts';
 import { outboxTopics } from '../state/outbox.ts';
 import { RelayLease } from '../state/relay-lease.ts';
+import { isRefusal } from './kafka/kafka-publisher.ts';
 import type { Publisher } from './publisher.ts';
 import { sendOutbox } from './send-outbox.ts';
 
@@ -28,6 +30,8 @@ export class Relay {
   #nudge = new AbortController();
   #pollIn = BUSY_POLL_MS;
   #owner = false;
+  /** Pending while this process leaves the turn to others. */
+  #standingAside: Promise<void> | undefined;
 
   constructor(database: Database, publisher: Publisher, lease: number, persistence: Persistence) {
     this.#database = database;
@@ -66,8 +70,20 @@ export class Relay {
     }
   }
 
+  async #holdTurn(): Promise<boolean> {
+    return !this.#standingAside && this.#lease.hold();
+  }
+
+  async #standAside(milliseconds: number): Promise<void> {
+    this.#owner = false;
+    // A lease that cannot be released expires.
+    await this.#lease.release().catch(() => {});
+    await pause(Math.max(milliseconds, this.#lease.handover), this.#persistence.signal);
+    this.#standingAside = undefined;
+  }
+
   async #startSending(): Promise<void> {
-    this.#owner = await this.#lease.hold();
+    this.#owner = await this.#holdTurn();
     if (!this.#owner) return;
     for (const topic of await outboxTopics(this.#database)) {
       if (this.#sending.has(topic)) continue;
@@ -77,7 +93,7 @@ export class Relay {
 
   async #send(topic: string): Promise<void> {
     const { backoff, logger, signal } = this.#persistence;
-    const goOn = async () => !signal.aborted && (await this.#lease.hold());
+    const goOn = async () => !signal.aborted && (await this.#holdTurn());
     const onSent = () => {
       this.failures.delete(topic);
       this.#pollIn = BUSY_POLL_MS;
@@ -92,7 +108,9 @@ export class Relay {
         this.failures.set(topic, describeError(err));
         const retryInMs = backoffDelay(backoff, failures);
         logger.error({ topic, err, retryInMs }, 'cannot relay the outbox');
+        if (failures > 1 && !isRefusal(err)) this.#standingAside ??= this.#standAside(retryInMs);
         await pause(retryInMs, signal);
+        await this.#standingAside;
         if (signal.aborted) return;
         if (!(await goOn().catch(() => false))) break;
       }

@@ -1,4 +1,5 @@
 import type { Database } from '../core/database.ts';
+import type { OutboundRecord } from '../core/record.ts';
 import { deleteFromOutbox, readOutbox, type UnsentRecord } from '../state/outbox.ts';
 import { shrinkDeadLetter } from './dead-letter-record.ts';
 import { RecordTooLargeError } from './kafka/kafka-publisher.ts';
@@ -14,7 +15,7 @@ export async function sendOutbox(
   let page = await database.transaction((sql) => readOutbox(sql, topic));
   while (page.length > 0) {
     const sent = page;
-    await sendPage(publisher, topic, sent);
+    await sendPage(database, publisher, topic, sent);
     const more = await goOn();
     page = await database.transaction(async (sql) => {
       await deleteFromOutbox(sql, topic, sent);
@@ -24,13 +25,27 @@ export async function sendOutbox(
 }
 
 /** A topic may take less than the config says. A dead letter then goes out smaller; any other event holds its topic up. */
-async function sendPage(publisher: Publisher, topic: string, page: readonly UnsentRecord[]): Promise<void> {
-  try {
-    await publisher.send(topic, page);
-  } catch (error) {
-    const refused = page.find((record) => error instanceof RecordTooLargeError && record === error.record);
-    const smaller = refused?.deadLetter && shrinkDeadLetter(refused);
-    if (!refused || !smaller) throw error;
-    await sendPage(publisher, topic, page.with(page.indexOf(refused), { ...refused, ...smaller }));
+async function sendPage(
+  database: Database,
+  publisher: Publisher,
+  topic: string,
+  page: readonly UnsentRecord[],
+): Promise<void> {
+  for (let unsent = page; ;) {
+    const parts: (readonly OutboundRecord[])[] = [];
+    try {
+      return await publisher.send(topic, unsent, (part) => parts.push(part));
+    } catch (error) {
+      // Otherwise every retry would repeat what did get through.
+      const durable = new Set(parts.flat());
+      const sent = unsent.filter((record) => durable.has(record));
+      if (sent.length > 0) await database.transaction((sql) => deleteFromOutbox(sql, topic, sent));
+      unsent = unsent.filter((record) => !durable.has(record));
+
+      const refused = unsent.find((record) => error instanceof RecordTooLargeError && record === error.record);
+      const smaller = refused?.deadLetter && shrinkDeadLetter(refused);
+      if (!refused || !smaller) throw error;
+      unsent = unsent.with(unsent.indexOf(refused), { ...refused, ...smaller });
+    }
   }
 }

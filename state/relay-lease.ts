@@ -19,6 +19,11 @@ export class RelayLease {
     return this.#duration / (this.#granted ? 3 : 10);
   }
 
+  /** Milliseconds within which every other worker finds a released lease free. */
+  get handover(): number {
+    return this.#duration / 3;
+  }
+
   /** Whether this process may relay now. Cheap to call often: it asks the server a few times per lease. */
   async hold(): Promise<boolean> {
     const now = performance.now();

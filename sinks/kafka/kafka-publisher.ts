@@ -2,7 +2,7 @@ import { addressOf, Cluster, leaderOf, leadersOf, type TopicLayout } from '../..
 import type { BrokerAddress, KafkaConnection } from '../../core/kafka/connection.ts';
 import { hasCode, KafkaError, throughMoves } from '../../core/kafka/kafka-error.ts';
 import { recordBytes, type OutboundRecord } from '../../core/record.ts';
-import type { Publisher } from '../publisher.ts';
+import type { OnDurable, Publisher } from '../publisher.ts';
 import { encodeBatch } from './encode-batch.ts';
 import { partitionOf, type Partitioner } from './partition-of.ts';
 import { produceBatches } from './produce-request.ts';
@@ -36,11 +36,17 @@ export class RecordTooLargeError extends Error {
   }
 }
 
+/** Whether a broker answered and said no, as it would to any worker. Such an error names the topic. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof KafkaError || error instanceof RecordTooLargeError;
+}
+
 /** What one partition still has to be sent. */
 interface Queue {
   readonly partition: number;
   records: OutboundRecord[];
   batchBytes: number;
+  readonly onDurable: OnDurable | undefined;
 }
 
 /** Writes with `acks=all`. A partition has one batch in flight, and gets no more after a failure: that keeps order. */
@@ -54,18 +60,17 @@ export class KafkaPublisher implements Publisher {
     this.#cluster = new Cluster(options.connection);
   }
 
-  async send(topic: string, records: readonly OutboundRecord[]): Promise<void> {
+  async send(topic: string, records: readonly OutboundRecord[], onDurable?: OnDurable): Promise<void> {
     if (records.length === 0) return;
     let queues: Queue[] | undefined;
     await throughMoves(async () => {
       try {
         const layouts = await this.#layout(topic);
-        queues ??= this.#distribute(records, leadersOf(layouts, topic).length);
+        queues ??= this.#distribute(records, leadersOf(layouts, topic).length, onDurable);
         await this.#sendToLeaders(topic, layouts, queues);
       } catch (error) {
         this.#layouts.delete(topic);
-        const namesTopic = error instanceof KafkaError || error instanceof RecordTooLargeError;
-        throw namesTopic ? error : new Error(`Cannot write to topic ${topic}`, { cause: error });
+        throw isRefusal(error) ? error : new Error(`Cannot write to topic ${topic}`, { cause: error });
       }
     }, this.#cluster.closed);
   }
@@ -83,11 +88,11 @@ export class KafkaPublisher implements Publisher {
   }
 
   /** The records of one send that have no key stay together, on a partition drawn at random. */
-  #distribute(records: readonly OutboundRecord[], count: number): Queue[] {
+  #distribute(records: readonly OutboundRecord[], count: number, onDurable?: OnDurable): Queue[] {
     const { partitioner, maxRecordBytes: batchBytes } = this.#options;
     const keyless = Math.floor(Math.random() * count);
     const groups = Map.groupBy(records, ({ key }) => (key === null ? keyless : partitionOf(key, count, partitioner)));
-    return [...groups].map(([partition, queued]) => ({ partition, records: queued, batchBytes }));
+    return [...groups].map(([partition, queued]) => ({ partition, records: queued, batchBytes, onDurable }));
   }
 
   /** Settles only when nothing is in flight any more. */
@@ -110,6 +115,7 @@ export class KafkaPublisher implements Publisher {
       for (const { queue, partition, count, bytes } of batches) {
         const code = codes.get(partition) ?? 'UNKNOWN_SERVER_ERROR';
         if (code === 0) {
+          queue.onDurable?.(queue.records.slice(0, count));
           queue.records = queue.records.slice(count);
           continue;
         }
