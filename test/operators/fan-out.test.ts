@@ -1,0 +1,59 @@
+import { fanOut } from '../../index.ts';
+import { EVENT_TIME } from '../support/events.ts';
+import { accept, decodeOrders, order, runPipe, verdict } from './pipe.ts';
+
+const placed = { topic: 'out.v1', key: 'k', type: 'placed', payload: {} };
+const headersOf = (row) => Object.fromEntries(JSON.parse(row.headers));
+
+async function publish(outgoing: any[], { headers = {}, config = {} } = {}) {
+  const operators = [decodeOrders(), accept('raised'), fanOut(['out.v1', 'out.v2'], () => outgoing)];
+  return (await runPipe(operators, [order({}, headers)], { config }))[0];
+}
+
+test("an event has an id of its own, and its cause's time, correlation and trace", async () => {
+  const headers = {
+    CorrelationId: 'a "b"',
+    traceparent: '00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01',
+    tracestate: 'x=1',
+  };
+  const { outgoing } = await publish([{ ...placed, aggregateType: 'Order' }], { headers });
+  expect(outgoing.map(headersOf)).toEqual([
+    {
+      MessageId: expect.stringMatching(/^[\da-f]{8}-[\da-f]{4}-7/),
+      EventType: 'placed',
+      ContractVersion: '1',
+      AggregateId: 'k',
+      AggregateType: 'Order',
+      CreatedAt: EVENT_TIME,
+      ...headers,
+    },
+  ]);
+});
+
+test("with no CorrelationId, the cause's MessageId serves", async () => {
+  const { outgoing } = await publish([placed], { headers: { MessageId: 'm-1' } });
+  expect(outgoing.map(headersOf)).toMatchObject([{ CorrelationId: 'm-1' }]);
+});
+
+test('one domain event goes to two contract versions, under the configured topic names', async () => {
+  const config = { topics: { 'out.v2': { name: 'staging.out.v2' } } };
+  const { outgoing } = await publish([placed, { ...placed, topic: 'out.v2', contractVersion: 2 }], { config });
+  expect(outgoing.map((row) => [row.topic, headersOf(row).ContractVersion])).toEqual([
+    ['out.v1', '1'],
+    ['staging.out.v2', '2'],
+  ]);
+  expect(headersOf(outgoing[0]).MessageId).not.toBe(headersOf(outgoing[1]).MessageId);
+});
+
+test('a bigint is written as an exact number, and null as null', async () => {
+  const { outgoing } = await publish([{ ...placed, payload: { Version: 2n ** 63n - 1n, Note: null } }]);
+  expect(outgoing[0].payload).toBe('{"Version":9223372036854775807,"Note":null}');
+});
+
+test.each([
+  ['an undeclared topic', { topic: 'elsewhere' }, 'HANDLER_FAILED'],
+  ['too many bytes', { payload: { text: '€'.repeat(400) } }, 'EVENT_TOO_LARGE'],
+])('an event with %s fails its cause, and its siblings are not published', async (_, fields, code) => {
+  const entry = await publish([placed, { ...placed, ...fields }], { config: { kafka: { maxRecordBytes: 1000 } } });
+  expect([verdict(entry), entry.outgoing]).toEqual([code, []]);
+});
