@@ -27,7 +27,11 @@ export function decode<Given extends Schemas, View, Change>(
 ): OperatorFunction<Incoming<View, Change>, EventOf<Given> & Carrier<View, Change>> {
   const reader = new RecordReader(schemas, options.unknownTypes === 'skip');
   return pipe(
-    announce<Incoming<View, Change>>({ name: 'decode', subjects: reader.eventTypes }),
+    announce<Incoming<View, Change>>({
+      name: 'decode',
+      subjects: reader.eventTypes,
+      versioned: options.version !== undefined,
+    }),
     step(({ record }, delivery) => {
       const metadata = delivery.wire.metadata.fromHeaders(record.headers);
       delivery.metadata = metadata;

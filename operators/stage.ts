@@ -10,6 +10,8 @@ export interface Stage {
   readonly name: (typeof STAGE_ORDER)[number];
   /** The event types that `decode` knows, or the topics that `fanOut` may publish to. */
   readonly subjects?: readonly string[];
+  /** Whether `decode` reads a version. */
+  readonly versioned?: boolean;
 }
 
 /** Told of each stage while a pipeline is declared. It returns the stream that the stage is to read. */

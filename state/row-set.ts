@@ -23,7 +23,8 @@ export type Columns = Readonly<Record<string, ColumnType>>;
 type ValueOf<Type> = Type extends `${infer Base extends keyof ColumnValues}?`
   ? ColumnValues[Base] | null
   : ColumnValues[Type & keyof ColumnValues];
-export type RowOf<Declared extends Columns> = { readonly [Name in keyof Declared]: ValueOf<Declared[Name]> };
+/** `& {}` drops the alias, which a user's declaration file could not name. */
+export type RowOf<Declared extends Columns> = { readonly [Name in keyof Declared]: ValueOf<Declared[Name]> } & {};
 
 /** Keeps each statement short enough for its timeout, whatever one event changes. */
 const ROWS_PER_STATEMENT = 5000;
