@@ -1,0 +1,47 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { checkout } from '../services/host.ts';
+import { promtool } from '../services/programs.ts';
+import { alerts, dashboardQueries, readOps } from './queries.ts';
+
+async function expectAccepted(...args: string[]) {
+  const options = { cwd: join(checkout, 'ops/prometheus'), encoding: 'utf8' } as const;
+  const { status, stdout, stderr } = spawnSync(await promtool(), args, options);
+  expect(status === 0 ? 'accepted' : stdout + stderr).toBe('accepted');
+}
+
+test('Prometheus accepts its config and the rules', () => expectAccepted('check', 'config', 'prometheus.yml'));
+
+test('the alerts fire when they should, and only then', () => expectAccepted('test', 'rules', 'alerts.test.yml'));
+
+test("the dashboard's queries are valid PromQL", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'pin-stream-test-'));
+  const rules = dashboardQueries.map((expr, index) => ({ record: `query_${index}`, expr }));
+  writeFileSync(join(folder, 'rules.yml'), stringify({ groups: [{ name: 'dashboard', rules }] }));
+  expect(rules.length).toBeGreaterThan(30);
+  await expectAccepted('check', 'rules', join(folder, 'rules.yml')).finally(() => rmSync(folder, { recursive: true }));
+});
+
+describe.each(alerts)('$alert', ({ alert, annotations }) => {
+  test('fires in a promtool test', () => {
+    const expected = readOps('prometheus/alerts.test.yml')
+      .tests.flatMap((each) => each.promql_expr_test)
+      .flatMap((check) => check.exp_samples.map(({ labels }) => labels));
+    expect(expected).toContainEqual(expect.stringContaining(`alertname="${alert}"`));
+  });
+
+  test('links to a runbook that exists', () => {
+    const [path, anchor = ''] = annotations.runbook.split('#');
+    const headings = readFileSync(join(checkout, path), 'utf8').match(/(?<=^#+ ).*/gm)!;
+    const anchors = headings.map((text) =>
+      text
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+    expect(['', ...anchors]).toContain(anchor);
+  });
+});
