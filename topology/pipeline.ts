@@ -76,6 +76,8 @@ function checkOrder(topic: string, stages: readonly Stage[]): void {
   }, '');
   const missing = (['decode', 'apply'] as const).find((name) => !names.includes(name));
   if (missing) throw refuse(`has no ${missing}()`);
+  if (names.includes('versionGuard') && !stages[0]?.versioned)
+    throw new UsageError(`In the pipeline of ${topic}, versionGuard() needs a version: pass { version } to decode().`);
 }
 
 /** A pipe that is built but not returned would skip every event in silence. */

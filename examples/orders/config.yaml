@@ -1,0 +1,4 @@
+module: ./orders.ts
+topologies:
+  orders:
+    waitDelays: [30s, 5m]

@@ -1,0 +1,48 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseSync } from '@swc/core';
+import { checkout, run } from './services/host.ts';
+
+const read = (path) => readFileSync(join(checkout, path), 'utf8');
+const exported = parseSync(read('index.ts'), { syntax: 'typescript' })
+  .body.flatMap((statement: any) => statement.specifiers)
+  .map(({ orig, exported: alias }) => (alias ?? orig).value);
+
+test('the public API is this, and stays under 30 names', () => {
+  const values = 'apply decode dedupe fanOut int64 pipeline table testTopology topology versionGuard';
+  const types = `BatchReport Decision EventOf LoadedState Migrations Outgoing Pipeline Row Sql State StreamEvent
+    StreamRecord Table TestDriver TestRecord Topology`;
+  expect(exported.toSorted()).toEqual(`${values} ${types}`.split(/\s+/).sort());
+  expect(exported.length).toBeLessThan(30);
+});
+
+test('docs/api.md lists every export and no other', () => {
+  const [, overview] = read('docs/api.md').split('\n## ');
+  const listed = [...overview.matchAll(/^\| \[`(\w+)`\]/gm)].map(([, name]) => name);
+  expect(listed.sort()).toEqual(exported.toSorted());
+});
+
+test('importing it loads no broker client, Redis client, logger or embedded database', async () => {
+  const script = `
+    const loaded = new Set();
+    require('node:module').registerHooks({
+      load: (url, context, next) => (loaded.add(url.match(/.*node_modules\\/([^/]+)/)?.[1]), next(url, context)),
+    });
+    import('./index.ts').then(() => console.log(JSON.stringify([...loaded])));`;
+  const packages = JSON.parse(await run(process.execPath, ['-e', script], { cwd: checkout }));
+  expect(packages).toContain('rxjs');
+  expect(packages.filter((name) => /platformatic|ioredis|pino|electric-sql|fastify|prom-client/.test(name))).toEqual(
+    [],
+  );
+});
+
+test('types flow through a pipeline with no casts, and wrong uses do not compile', async () => {
+  expect(await run(join(checkout, 'node_modules/.bin/tsc'), ['-p', 'test/types'], { cwd: checkout })).toBe('');
+});
+
+test('the tutorial shows the files of the example, whose topology has under 60 lines and no cast', () => {
+  for (const file of ['orders.ts', 'orders.test.ts', 'config.yaml', 'orders.jsonl'])
+    expect(read('docs/writing-a-topology.md')).toContain(`\n${read(`examples/orders/${file}`)}\`\`\`\n`);
+  expect(read('examples/orders/orders.ts').split('\n').length).toBeLessThan(60);
+  expect(read('examples/orders/orders.ts')).not.toMatch(/\bas\b/);
+});
