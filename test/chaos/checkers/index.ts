@@ -1,0 +1,23 @@
+import type { Checker, History } from '../history.ts';
+import { caughtUp } from './caught-up.ts';
+import { keysInOrder } from './keys-in-order.ts';
+import { nothingDoubled } from './nothing-doubled.ts';
+import { nothingLost } from './nothing-lost.ts';
+import { sameDeadLetters } from './same-dead-letters.ts';
+import { sameResult } from './same-result.ts';
+import { workersStayUp } from './workers-stay-up.ts';
+
+const CHECKERS: Record<string, Checker> = {
+  'nothing-lost': nothingLost,
+  'nothing-doubled': nothingDoubled,
+  'keys-in-order': keysInOrder,
+  'same-result': sameResult,
+  'same-dead-letters': sameDeadLetters,
+  'caught-up': caughtUp,
+  'workers-stay-up': workersStayUp,
+};
+
+/** The violations, by checker. */
+export function check(history: History): Record<string, string[]> {
+  return Object.fromEntries(Object.entries(CHECKERS).map(([name, checker]) => [name, [...checker(history)]]));
+}

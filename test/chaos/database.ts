@@ -1,0 +1,56 @@
+import type { ScratchDatabase } from '../support/database.ts';
+import type { Effects, Row } from './history.ts';
+import type { Holder } from './stream.ts';
+
+/** Leaves out what differs between two correct runs: generated ids, the server's clock and counts of tries. */
+const TABLES = {
+  companies: `SELECT id AS key, type, name, slug, logo_file_id, legal_name, inn, kpp, ogrn, legal_address, status,
+    suspend_reason, deleted_at, version::int, replica_version::int, last_synced_at FROM identity.companies`,
+  users: `SELECT id AS key, company_id, first_name, last_name, middle_name, phone_number, email, email_confirmed_at,
+    status, block_reason, blocked_at, deleted_at, version::int, access_version::int, replica_version::int, last_synced_at
+    FROM identity.users`,
+  role_assignments: `SELECT user_id || '/' || scope_type AS key, company_id, project_id, status, revoked_at,
+    revoke_reason, revoked_by_event_id, version::int FROM identity.role_assignments`,
+  talent_sync_state: `SELECT external_id AS key, local_id, status, last_applied_version::int, last_event_id,
+    last_event_at, last_error FROM identity.talent_sync_state`,
+  project_versions: 'SELECT project_id AS key, version::int FROM identity.project_versions',
+  waiting: 'SELECT message_id AS key, code FROM pin_stream.waiting',
+};
+const LETTERS = `SELECT pipeline || '/' || record_partition || '@' || record_offset AS key, code, status
+  FROM pin_stream.dead_letters`;
+
+export async function readDatabase(db: ScratchDatabase): Promise<Pick<Effects, 'tables' | 'letters' | 'inbox'>> {
+  const tables: Effects['tables'] = {};
+  for (const [name, query] of Object.entries(TABLES)) tables[name] = (await db.rows(query)).map(withTimesAsText);
+  const inbox = await db.rows(`SELECT replace(id::text, '-', '') AS id FROM pin_stream.inbox`);
+  return { tables, letters: await db.rows(LETTERS), inbox: new Set(inbox.map(({ id }) => id)) };
+}
+
+function withTimesAsText(row: Row): Row {
+  for (const column in row) if (row[column] instanceof Date) row[column] = row[column].toISOString();
+  return row;
+}
+
+export async function addHolders(db: ScratchDatabase, holders: Holder[]): Promise<void> {
+  await db.rows(
+    `WITH holder AS (SELECT * FROM json_to_recordset($1) AS given ("userId" uuid, "projectId" uuid, "companyId" uuid)),
+     users AS (
+       INSERT INTO identity.users (id, type, first_name, last_name, phone_number, status)
+       SELECT "userId", 'DeveloperManager', 'Holder', '', "userId", 'Active' FROM holder
+     )
+     INSERT INTO identity.role_assignments (id, user_id, role_id, company_id, scope_type, project_id, status)
+     SELECT gen_random_uuid(), "userId", roles.id, "companyId", scope, project, 'Active'
+     FROM holder, identity.roles, LATERAL (VALUES ('Organization', NULL), ('Project', "projectId")) AS held (scope, project)
+     WHERE roles.code = 'developer-manager'`,
+    [JSON.stringify(holders)],
+  );
+}
+
+/** From now on, each DLQ row that commits to the outbox leaves a row in `dlq_rows`. */
+export async function watchDlqRows(db: ScratchDatabase): Promise<void> {
+  await db.rows(`CREATE TABLE dlq_rows ();
+    CREATE FUNCTION note_dlq_row() RETURNS trigger LANGUAGE plpgsql
+      AS 'BEGIN INSERT INTO dlq_rows DEFAULT VALUES; RETURN NULL; END';
+    CREATE TRIGGER note_dlq_row AFTER INSERT ON pin_stream.outbox
+      FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row()`);
+}
