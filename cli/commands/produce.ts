@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import { Command } from 'commander';
 import { KafkaAdmin } from '../../core/kafka/admin.ts';
 import { hasCode } from '../../core/kafka/kafka-error.ts';
@@ -10,6 +9,7 @@ import { readDumps } from '../../sources/dump/read-dumps.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
 import { topicName, wholeNumber } from '../dump-flags.ts';
 import { printable, printJson, printLines, tableLines } from '../output.ts';
+import { atRate } from '../pacing.ts';
 import { startProgress } from '../progress.ts';
 
 interface Flags extends CommonFlags {
@@ -19,8 +19,6 @@ interface Flags extends CommonFlags {
   createTopics?: boolean;
   json?: boolean;
 }
-
-const SENDS_A_SECOND = 50;
 
 export function produceCommand(): Command {
   return new Command('produce')
@@ -81,21 +79,5 @@ async function send(publisher: Publisher, topic: string, records: StreamRecord[]
   } catch (error) {
     if (!hasCode(error, 'UNKNOWN_TOPIC_OR_PARTITION')) throw error;
     throw new UsageError(`Kafka has no topic ${topic}: add --create-topics, or name another with --topic`);
-  }
-}
-
-/** Gives records out evenly. After a stall it makes up for one second at most, so that no flood follows. */
-async function* atRate(chunks: AsyncIterable<StreamRecord[]>, rate: number): AsyncGenerator<StreamRecord[]> {
-  const size = Math.ceil(rate / SENDS_A_SECOND);
-  let due: number | undefined;
-  for await (const chunk of chunks) {
-    for (let at = 0; at < chunk.length; at += size) {
-      const now = performance.now();
-      due = Math.max(due ?? now, now - 1000);
-      if (due > now) await setTimeout(due - now);
-      const records = chunk.slice(at, at + size);
-      due += (records.length * 1000) / rate;
-      yield records;
-    }
   }
 }

@@ -1,0 +1,36 @@
+import { feed } from '../../cli/load/feed.ts';
+import type { Scratch } from '../../cli/load/scratch.ts';
+import type { StreamRecord } from '../../core/record.ts';
+import { generateEvents } from '../../identity/samples/generate.ts';
+import { TALENT_TENANTS, TALENT_USERS } from '../../identity/topics.ts';
+import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import type { Config } from '../../topology/config/config.ts';
+import { uniqueName } from '../support/kafka.ts';
+
+/** Events that lie in Kafka, for any number of runs to read. */
+export interface Input {
+  readonly events: number;
+  readonly topics: ReadonlyMap<string, string>;
+}
+
+const CHUNK = 5000;
+
+/** From 2,000 events on there are 200 companies, and a shorter input is a prefix of a longer one. */
+export function* inputChunks(events: number): Generator<StreamRecord[]> {
+  let chunk: StreamRecord[] = [];
+  for (const record of generateEvents({ events, partitionOf: (key, count) => partitionOf(key, count, 'murmur2') })) {
+    if (chunk.push(record) < CHUNK) continue;
+    yield chunk;
+    chunk = [];
+  }
+  if (chunk.length > 0) yield chunk;
+}
+
+export async function produceInput(scratch: Scratch, config: Config, events: number): Promise<Input> {
+  const prefix = uniqueName(`${scratch.name}.input`);
+  const rename = (topic: string) => `${prefix}.${topic}`;
+  const topics = new Map([TALENT_TENANTS, TALENT_USERS].map((topic) => [config.topicName(topic), rename(topic)]));
+  await scratch.createTopics([...topics.values()]);
+  await feed({ scratch, config, rename }, inputChunks(events));
+  return { events, topics };
+}

@@ -1,0 +1,81 @@
+// `./dev bench`: the worker against a hand-written consumer and against COPY, on the same servers, tables and input.
+import { availableParallelism, cpus, release, totalmem, type } from 'node:os';
+import { Command, InvalidArgumentError } from 'commander';
+import { wholeNumber } from '../../cli/dump-flags.ts';
+import { openDatabase } from '../../cli/context.ts';
+import { printJson, printLines } from '../../cli/output.ts';
+import { openBench, type Bench } from './bench.ts';
+import { BASELINE_EVENTS, measure, ROWS, type Plan, type RowName } from './measure.ts';
+import { judge, resultLines, runLine } from './table.ts';
+
+function rowNames(list: string): RowName[] {
+  const names = list.split(',');
+  const rows = ROWS.filter((row) => names.includes(row));
+  if (rows.length < new Set(names).size) throw new InvalidArgumentError(`The rows are ${ROWS.join(', ')}.`);
+  return rows;
+}
+
+const command = new Command('./dev bench')
+  .description('measure the worker on servers of its own, or with TEST_SERVERS=dev on those of ./dev up')
+  .argument('[node flags...]', "for the worker, after --: '-- --cpu-prof' leaves a profile of each process here")
+  .option('--quick', 'only the baseline and the floor, once')
+  .option('--only <rows>', `some of ${ROWS.join(',')}`, rowNames)
+  .option('--runs <n>', 'of each measurement (default: 3, and 1 of the large backlog)', wholeNumber(1, 99))
+  .option('--events <n>', 'in the backlog; the large one has ten times as many', wholeNumber(2000, 1e6), 200_000)
+  .option('--seconds <n>', 'of each latency run, after its warm-up', wholeNumber(1, 600), 10)
+  .option('--config <file>', 'settings to try in place of the defaults')
+  .option('--json', 'print the result as JSON')
+  .parse();
+const flags = command.opts();
+const plan: Plan = {
+  rows: flags.only ?? (flags.quick ? ['baseline', 'floor'] : ROWS),
+  events: flags.events,
+  runs: flags.runs ?? (flags.quick ? 1 : 3),
+  largeRuns: flags.runs ?? 1,
+  seconds: flags.seconds,
+};
+
+async function describeMachine(bench: Bench, url: string): Promise<string> {
+  const database = openDatabase(bench.config, url);
+  const [postgres] = await database
+    .query<{ version: string; fsync: string; commit: string }>(
+      `SELECT split_part(current_setting('server_version'), ' ', 1) AS version, current_setting('fsync') AS fsync,
+         current_setting('synchronous_commit') AS commit`,
+    )
+    .finally(() => database.close());
+  return [
+    `${availableParallelism()} cores of ${cpus()[0]?.model}, ${(totalmem() / 2 ** 30).toFixed(1)} GiB`,
+    `${type()} ${release()}, Node ${process.versions.node}`,
+    `Postgres ${postgres!.version} (fsync ${postgres!.fsync}, synchronous_commit ${postgres!.commit})`,
+    `${bench.sharedServers ? 'shared' : 'private'} servers on this machine`,
+  ].join('; ');
+}
+
+async function main(bench: Bench): Promise<void> {
+  const { hardware, runs, idle } = await bench.withScratch(async (scratch) => ({
+    hardware: await describeMachine(bench, scratch.servers.database),
+    ...(await measure(bench, scratch, plan, (run) => console.error(runLine(run)))),
+  }));
+  const results = judge(plan, runs, idle);
+  const valueOf = (name: RowName) => results.find(({ row }) => row === name)?.value;
+  if (flags.json && flags.quick) return printJson({ vsBaseline: valueOf('baseline'), vsFloor: valueOf('floor') });
+  if (flags.json) return printJson({ hardware, plan, results, runs, idle });
+  const ran = (phase: string) => runs.some((run) => run.phase === phase);
+  printLines(
+    '',
+    ...resultLines(results),
+    '',
+    `Medians; runs of each: ${plan.runs}${ran('large') ? `, and of the large backlog: ${plan.largeRuns}` : ''}.`,
+    ...(ran('baseline') ? [`The baseline read the first ${Math.min(plan.events, BASELINE_EVENTS)} events.`] : []),
+    `Settings: ${flags.config ?? 'the defaults'}. Every run's final state was verified.`,
+    hardware,
+  );
+}
+
+try {
+  const bench = await openBench({ config: flags.config, nodeFlags: command.args });
+  await main(bench).finally(() => bench.close());
+} catch (error) {
+  console.error(`bench: ${(error as Error).message}`);
+  process.exitCode = 1;
+}

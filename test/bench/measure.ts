@@ -1,0 +1,91 @@
+import type { Scratch } from '../../cli/load/scratch.ts';
+import { runDuplicates, runFresh } from './backlog.ts';
+import type { Bench, Contender } from './bench.ts';
+import { runFloor, takeRows, type FloorRows } from './floor.ts';
+import { produceInput } from './input.ts';
+import { runIdle, runLatency } from './steady.ts';
+import type { CpuSeconds } from './usage.ts';
+
+export const ROWS = ['baseline', 'floor', 'duplicates', 'latency', 'peak-latency', 'scale', 'memory', 'idle'] as const;
+export type RowName = (typeof ROWS)[number];
+
+export interface Plan {
+  readonly rows: readonly RowName[];
+  readonly events: number;
+  readonly runs: number;
+  readonly largeRuns: number;
+  /** The length of a latency run after its warm-up. An idle period is half as long again. */
+  readonly seconds: number;
+}
+
+export type Phase = 'worker' | 'duplicates' | 'baseline' | 'floor' | 'large' | `${Contender} at ${number}×`;
+
+export interface Run {
+  readonly phase: Phase;
+  readonly events: number;
+  readonly seconds: number;
+  readonly perSecond: number;
+  readonly cpu: CpuSeconds;
+  readonly megabytes?: number;
+  readonly p50?: number;
+  readonly p99?: number;
+  readonly outgoing: number;
+  readonly digest: string;
+}
+
+export const BASELINE_EVENTS = 15_000;
+export const LARGE_FACTOR = 10;
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)]! + sorted[Math.floor(sorted.length / 2)]!) / 2;
+}
+
+export const medianOf = (runs: readonly Run[], phase: Phase, figure: 'perSecond' | 'megabytes' | 'p99') =>
+  median(runs.filter((run) => run.phase === phase).map((run) => run[figure]!));
+
+/** Makes the runs that the plan's rows need. The contenders take turns, so that a slow spell of the machine hits all. */
+export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun: (run: Run) => void) {
+  const wants = (...rows: RowName[]) => rows.some((row) => plan.rows.includes(row));
+  const produceIf = (wanted: boolean, events: number) => (wanted ? produceInput(scratch, bench.config, events) : null);
+  const runs: Run[] = [];
+  const keep = (phase: Phase, figures: Omit<Run, 'phase'>) => onRun(runs[runs.push({ phase, ...figures }) - 1]!);
+
+  const prefix = await produceIf(wants('baseline', 'latency', 'peak-latency'), Math.min(plan.events, BASELINE_EVENTS));
+  const input = await produceIf(wants('baseline', 'floor', 'duplicates', 'scale', 'memory'), plan.events);
+  // This warms the broker up, and leaves the digest that the baseline must match.
+  if (prefix) await bench.withRig(prefix, (rig) => runFresh(bench, rig, 'worker', prefix));
+
+  let rows: FloorRows | undefined;
+  for (let round = 0; round < plan.runs; round++) {
+    if (input) {
+      await bench.withRig(input, async (rig) => {
+        keep('worker', await runFresh(bench, rig, 'worker', input));
+        if (wants('duplicates')) keep('duplicates', await runDuplicates(bench, rig, input));
+        if (wants('floor')) rows ??= await takeRows(rig);
+      });
+    }
+    if (prefix) keep('baseline', await bench.withRig(prefix, (rig) => runFresh(bench, rig, 'baseline', prefix)));
+    if (rows) keep('floor', await bench.withRig(input!, (rig) => runFloor(rig, rows!, plan.events)));
+  }
+  rows = undefined;
+
+  const latency = async (contender: Contender, factor: number) => {
+    const rate = factor * medianOf(runs, 'baseline', 'perSecond');
+    const figures = await bench.withRig(undefined, (rig) => runLatency(bench, rig, contender, rate, plan.seconds));
+    keep(`${contender} at ${factor}×`, figures);
+  };
+  for (let round = 0; round < plan.runs; round++) {
+    if (wants('latency')) for (const contender of ['worker', 'baseline'] as const) await latency(contender, 0.5);
+    if (wants('peak-latency')) await latency('worker', 3);
+  }
+
+  const idle = wants('idle')
+    ? await bench.withRig(undefined, (rig) => runIdle(bench, rig, plan.runs, plan.seconds * 1.5))
+    : [];
+
+  const large = await produceIf(wants('scale', 'memory'), plan.events * LARGE_FACTOR);
+  for (let round = 0; large && round < plan.largeRuns; round++)
+    keep('large', await bench.withRig(large, (rig) => runFresh(bench, rig, 'worker', large)));
+  return { runs, idle };
+}

@@ -1,0 +1,88 @@
+import { tableLines } from '../../cli/output.ts';
+import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
+
+interface Target {
+  readonly measure: string;
+  readonly value: number;
+  readonly unit: string;
+  readonly must: number;
+  readonly aim: number;
+}
+
+export type Result = ReturnType<typeof judge>[number];
+
+const rounded = (value: number) => Number(value.toPrecision(3));
+const whole = (value: number) => Math.round(value).toLocaleString('en');
+const known = (value: number | undefined, digits: number) => (Number.isFinite(value) ? value!.toFixed(digits) : '-');
+
+/** An aim above its must means that more is better. */
+export function judge({ rows, events }: Plan, runs: readonly Run[], idle: readonly number[]) {
+  const ratio = (phase: Phase, to: Phase) => medianOf(runs, phase, 'perSecond') / medianOf(runs, to, 'perSecond');
+  const p99 = (phase: Phase) => medianOf(runs, phase, 'p99');
+  const target = (measure: string, value: number, unit: string, must: number, aim: number): Target => ({
+    measure,
+    value,
+    unit,
+    must,
+    aim,
+  });
+  const usual = p99('baseline at 0.5×');
+  const memory = Math.max(medianOf(runs, 'worker', 'megabytes'), medianOf(runs, 'large', 'megabytes'));
+  const scale = `Throughput at ${whole(events * LARGE_FACTOR)} events, against ${whole(events)}`;
+  const targets: Record<RowName, Target> = {
+    baseline: target('Throughput against the baseline', ratio('worker', 'baseline'), '×', 10, 20),
+    floor: target('Throughput against the floor', ratio('worker', 'floor'), '', 0.2, 0.5),
+    duplicates: target('Re-reading duplicates, against fresh events', ratio('duplicates', 'worker'), '×', 5, 10),
+    latency: target(
+      "p99 at half the baseline's top rate",
+      p99('worker at 0.5×'),
+      ' ms',
+      Math.max(usual, 50),
+      usual / 2,
+    ),
+    'peak-latency': target("p99 at 3× the baseline's top rate", p99('worker at 3×'), ' ms', 250, 100),
+    scale: target(scale, ratio('large', 'worker'), '', 0.7, 0.9),
+    memory: target("Worker's peak memory, at either backlog", memory, ' MB', 400, 200),
+    idle: target("Idle worker's CPU", median(idle), '%', 2, 0.5),
+  };
+  return rows.map((row) => {
+    const { measure, value, unit, must, aim } = targets[row];
+    const meets = (limit: number) => (aim > must ? value >= limit : value <= limit);
+    const reached = Number.isNaN(value) ? 'unknown' : meets(aim) ? 'aim' : meets(must) ? 'must' : 'neither';
+    return { row, measure, value: rounded(value), unit: unit.trim(), must: rounded(must), aim: rounded(aim), reached };
+  });
+}
+
+export function resultLines(results: readonly Result[]): string[] {
+  return tableLines(
+    ['MEASURE', 'RESULT', 'MUST', 'AIM', 'REACHED'],
+    results.map(({ measure, value, unit, must, aim, reached }) => [
+      measure,
+      ...[value, must, aim].map((figure) => (Number.isNaN(figure) ? '-' : figure + unit.replace(/^\w/, ' $&'))),
+      reached,
+    ]),
+  );
+}
+
+export function runLine({
+  phase,
+  events,
+  seconds,
+  perSecond,
+  cpu,
+  megabytes,
+  p50,
+  p99,
+  outgoing,
+  digest,
+}: Run): string {
+  const spent = Object.entries(cpu).filter(([, time]) => Number.isFinite(time));
+  return [
+    `${phase.padEnd(16)} ${whole(perSecond).padStart(7)}/s`,
+    `${whole(events)} in ${seconds.toFixed(2)} s`,
+    ...(p99 === undefined ? [] : [`p50 ${p50} ms, p99 ${p99} ms`]),
+    ...(megabytes === undefined ? [] : [`peak ${known(megabytes, 0)} MB`]),
+    `CPU s: ${spent.map(([name, time]) => `${name} ${time.toFixed(1)}`).join(', ')}`,
+    `${whole(outgoing)} out, state ${digest}`,
+  ].join(' | ');
+}
