@@ -99,7 +99,8 @@ BEGIN
     RAISE EXCEPTION 'pin_stream.publish: topic is not a Kafka topic name';
   ELSIF key IS NULL OR event_type IS NULL OR payload IS NULL THEN
     RAISE EXCEPTION 'pin_stream.publish: key, event_type and payload must not be null';
-  ELSIF octet_length(concat(key, event_type, aggregate_type, payload, correlation_id, traceparent)) > 1000000 THEN
+  -- The key counts twice: it is the AggregateId too.
+  ELSIF octet_length(concat(key, key, event_type, aggregate_type, payload, correlation_id, traceparent)) > 1000000 THEN
     RAISE EXCEPTION 'pin_stream.publish: an event may have at most 1000000 bytes';
   END IF;
   INSERT INTO pin_stream.outbox (topic, key, headers, payload)
