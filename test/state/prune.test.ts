@@ -1,0 +1,60 @@
+import { prune } from '../../state/prune.ts';
+import { begin, count, startEngines } from '../faults/interleaving.ts';
+import { ledger, opened } from '../faults/ledger.ts';
+import { createDeployment } from '../support/deployment.ts';
+import { until } from '../support/until.ts';
+
+const addMarks = (marks: number, age: string) =>
+  `INSERT INTO pin_stream.inbox SELECT gen_random_uuid(), now() - interval '${age}' FROM generate_series(1, ${marks})`;
+
+async function start() {
+  const [worker] = await startEngines(1, { topologies: [ledger] });
+  const { database, config } = worker.engine;
+  return { ...worker, step: () => database.transaction((sql) => prune(sql, config.settings.retention)) };
+}
+
+test('G12: inbox marks go after 14 days, in small steps', async () => {
+  const { db, step } = await start();
+  await db.rows(`${addMarks(12_000, '14 days 2 hours')}; ${addMarks(7, '13 days 22 hours')}`);
+  const steps: [boolean, number][] = [];
+  while (steps.length < 4) steps.push([await step(), await count(db, 'pin_stream.inbox')]);
+  expect(steps).toEqual([
+    [true, 7007],
+    [true, 2007],
+    [false, 7],
+    [false, 7],
+  ]);
+});
+
+test('G12: a dead letter goes 30 days after it was resolved or superseded; open and discarded ones stay', async () => {
+  const { batch, db, step } = await start();
+  const letters = ['open 99', 'discarded 99', 'resolved 29', 'resolved 31', 'superseded 29', 'superseded 31'];
+  await batch(letters.map((Id) => opened({ Id, Fault: 'refusal' })));
+  await db.rows(`UPDATE pin_stream.dead_letters SET status = split_part(key, ' ', 1), created_at = '2000-01-01',
+    closed_at = now() - split_part(key, ' ', 2)::integer * interval '1 day'`);
+  expect(await step()).toBe(false);
+  const left = await db.rows('SELECT key FROM pin_stream.dead_letters ORDER BY key');
+  expect(left.map(({ key }) => key)).toEqual(['discarded 99', 'open 99', 'resolved 29', 'superseded 29']);
+});
+
+test('G12: pruning does not wait for rows that another worker is pruning', async () => {
+  const { db, step } = await start();
+  await db.rows(addMarks(10, '15 days'));
+  await begin(db, 'SELECT FROM pin_stream.inbox LIMIT 3 FOR UPDATE');
+  await step();
+  expect(await count(db, 'pin_stream.inbox')).toBe(3);
+});
+
+test('G12: a running worker prunes by itself, as its config says', async () => {
+  const deployment = await createDeployment({ partitions: 1, config: { retention: { inbox: '1d' } } });
+  try {
+    const { db } = deployment;
+    await deployment.cli(['migrate']);
+    await db.rows(`${addMarks(11_000, '2 days')}; ${addMarks(7, '1 hour')}`);
+    deployment.startWorker();
+    await until('the old marks to go', async () => (await count(db, 'pin_stream.inbox')) <= 7);
+    expect(await count(db, `pin_stream.inbox WHERE marked_at > now() - interval '1 day'`)).toBe(7);
+  } finally {
+    await deployment.close();
+  }
+});
