@@ -1,0 +1,104 @@
+import { randomUUID } from 'node:crypto';
+import { newUser, userBlocked, userUpserted } from '../support/events.ts';
+import { json, runRunbookSql, startBench, type Bench } from './repair-bench.ts';
+
+let bench: Bench;
+beforeEach(async () => (bench = await startBench()));
+afterEach(() => bench.close());
+
+const CONFLICT = 'conflict:IDENTITY_SYNC_PHONE_CONFLICT';
+const resolve = (id) => json(bench.cli(['conflict', 'resolve', id, '--json']));
+const retire = (account) => runRunbookSql(bench.db.url, 'merge-accounts.md', 0, { account });
+const link = (holder, talent_id) =>
+  runRunbookSql(bench.db.url, 'merge-accounts.md', 1, { holder, talent_id, tenant: bench.tenantId });
+
+async function addInvestor(phone = newUser('').PhoneNumber) {
+  const id = randomUUID();
+  await bench.db.rows(
+    `INSERT INTO identity.users (id, type, first_name, last_name, phone_number, status)
+     VALUES ($1, 'Investor', 'Anna', 'Ivanova', $2, 'Active')`,
+    [id, phone],
+  );
+  return { id, phone };
+}
+
+test("after the runbook's link, the snapshot and the block behind it reach the holder", async () => {
+  const holder = await addInvestor();
+  const user = { ...newUser(bench.tenantId), PhoneNumber: holder.phone };
+  await bench.send([userBlocked({ Id: user.Id, Version: 2 }), userUpserted(user)]);
+  await bench.takeOutbox();
+
+  await link(holder.id, user.Id);
+  expect(await resolve(user.Id.toUpperCase())).toMatchObject({
+    letters: [
+      { version: 1, outcome: 'updated', status: 'resolved' },
+      { version: 2, outcome: 'status-changed', status: 'resolved' },
+    ],
+    syncStatus: 'Synced',
+    needsSnapshot: false,
+  });
+  const role = { RoleCode: 'developer-manager', ScopeType: 'Organization', ScopeIds: [bench.tenantId] };
+  expect(await bench.takePublished()).toMatchObject([
+    { type: 'user-access-changed', UserId: holder.id, ActiveAssignments: [role], Version: 1 },
+    { type: 'user-upserted', UserId: holder.id, CompanyId: bench.tenantId, Version: 1 },
+    { type: 'user-blocked', UserId: holder.id, Version: 2 },
+  ]);
+});
+
+test('of two accounts, the runbook retires one before it links the other', async () => {
+  const holder = await addInvestor();
+  const user = newUser(bench.tenantId);
+  const moved = userUpserted({ ...user, PhoneNumber: holder.phone, Version: 2 });
+  expect(await bench.send([userUpserted(user), moved])).toEqual(['created', CONFLICT]);
+  await bench.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [user.Id]);
+  await bench.takeOutbox();
+
+  await expect(link(holder.id, user.Id)).rejects.toThrow('duplicate key');
+  await retire(user.Id);
+  await expect(retire(user.Id)).rejects.toThrow('no rows returned');
+  expect(await bench.takePublished()).toMatchObject([
+    { type: 'user-access-changed', UserId: user.Id, ActiveAssignments: [], Version: 2 },
+    { type: 'user-upserted', UserId: user.Id, Status: 'Archived', Version: 2 },
+  ]);
+  expect(
+    await bench.db.rows(
+      'SELECT status FROM identity.refresh_sessions UNION SELECT status FROM identity.role_assignments',
+    ),
+  ).toEqual([{ status: 'Revoked' }]);
+
+  await link(holder.id, user.Id);
+  const { stdout } = await bench.cli(['conflict', 'resolve', user.Id]);
+  expect(stdout).toMatch(/2 +updated +resolved/);
+  expect(stdout).toContain(`Every letter is closed. The user ${holder.id} is Active. The sync state is Synced.`);
+});
+
+test('after a link to the wrong account the state stays Conflict, though the block applies', async () => {
+  const [holder, wrong] = [await addInvestor(), await addInvestor()];
+  const user = { ...newUser(bench.tenantId), PhoneNumber: holder.phone };
+  await bench.send([userUpserted(user), userBlocked({ Id: user.Id, Version: 2 })]);
+  await link(wrong.id, user.Id);
+
+  expect(await resolve(user.Id)).toMatchObject({
+    letters: [{ outcome: 'conflict', status: 'open' }, { outcome: 'status-changed' }],
+    syncStatus: 'Conflict',
+    verdict: expect.stringContaining(`The conflict stands: the user ${holder.id} holds the phone.`),
+  });
+});
+
+test('a letter that has gone stale closes as superseded, and a fresh snapshot is asked for', async () => {
+  const holder = await addInvestor();
+  const user = newUser(bench.tenantId);
+  const moved = userUpserted({ ...user, PhoneNumber: holder.phone, Version: 2 });
+  await bench.send([userUpserted(user), moved, userBlocked({ Id: user.Id, Version: 3 })]);
+  await retire(holder.id);
+
+  expect(await resolve(user.Id)).toMatchObject({
+    letters: [{ outcome: 'skipped-stale', status: 'superseded' }],
+    verdict: expect.stringContaining('Talent must send a fresh snapshot'),
+  });
+});
+
+test('an id that the sync has never seen is refused', async () => {
+  const result = await bench.cli(['conflict', 'resolve', randomUUID()]);
+  expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('no sync state and no dead letters') });
+});

@@ -1,0 +1,201 @@
+import { randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { maskedDependency, maskedKey, maskedRecord } from '../../cli/repair/masked-record.ts';
+import { stringify } from '../../operators/json.ts';
+import { searchLetters } from '../../state/dead-letter-search.ts';
+import { resubmitLetters } from '../../topology/resubmit.ts';
+import { checkout } from '../services/host.ts';
+import { createDeployment } from '../support/deployment.ts';
+import { newUser, tenantUpserted, toRecord, userBlocked, userUnblocked, userUpserted } from '../support/events.ts';
+import { json, runRunbookSql, startBench, type Bench } from './repair-bench.ts';
+
+describe('on the identity topologies', () => {
+  let bench: Bench;
+  beforeEach(async () => (bench = await startBench()));
+  afterEach(() => bench.close());
+
+  const letters = (filter = {}, page = {}) => searchLetters(bench.engine.database, filter, { limit: 2000, ...page });
+  const badPhone = (fields = {}) => userUpserted({ ...newUser(bench.tenantId), PhoneNumber: '12', ...fields });
+
+  test('letters are found by id, topology, code, key and time, and in pages', async () => {
+    const [first, second] = [badPhone(), badPhone()];
+    await bench.send([first, second, userBlocked({ Id: randomUUID(), Version: 2 })]);
+    await bench.db.rows(`UPDATE pin_stream.dead_letters SET created_at = '2026-01-10Z' WHERE key = $1`, [first.key]);
+    const all = await letters();
+    const day = new Date('2026-01-10T00:00Z');
+
+    expect(await letters({ keys: [second.key!.toUpperCase()] })).toEqual([all[1]]);
+    expect(await letters({ ids: [all[2].id] })).toEqual([all[2]]);
+    expect(await letters({ topology: 'chessboard-scopes' })).toEqual([]);
+    expect(await letters({ since: day })).toEqual(all);
+    expect(await letters({ until: day })).toEqual([]);
+    expect(await letters({}, { limit: 1, after: all[0].id })).toEqual([all[1]]);
+
+    const early = await json(bench.cli(['dlq', 'list', '--until', '2026-01-11', '--json']));
+    expect(early).toMatchObject({ total: 1, letters: [{ key: first.key, version: 1 }] });
+    const { stdout } = await bench.cli(['dlq', 'list', '--code', 'IDENTITY_SYNC_INVALID_PHONE', '--limit', '1']);
+    expect(stdout).toContain(all[0].id);
+    expect(stdout).toContain('Found 2 dead letters; these are the oldest 1.');
+  });
+
+  test('show masks personal data unless asked not to, and never steers the terminal', async () => {
+    const event = badPhone({ Email: 'anna@example.ru', FullName: { FirstName: 'Анна', LastName: 'Ivanova\u202e' } });
+    await bench.send([event]);
+    const [{ id }] = await letters();
+
+    const masked = (await bench.cli(['dlq', 'show', id])).stdout;
+    expect(masked).toContain(`"TenantId":"${bench.tenantId}"`);
+    expect(masked).toContain('IDENTITY_SYNC_INVALID_PHONE');
+    expect(masked).not.toMatch(/Анна|Ivanova|anna@/);
+    const whole = await bench.cli(['dlq', 'show', id, '--unmask', '--json']);
+    expect(JSON.parse(whole.stdout).record.value).toBe(event.value);
+    expect(whole.stdout).not.toContain('\u202e');
+  });
+
+  test('replay applies a key in version order once the cause is mended; a dry run changes nothing', async () => {
+    await bench.db.rows('DELETE FROM identity.roles');
+    const user = newUser(bench.tenantId);
+    const { Id } = user;
+    await bench.send([
+      userBlocked({ Id, Version: 10 }),
+      userUnblocked({ Id, Version: 9 }),
+      userUpserted(user),
+      badPhone(),
+    ]);
+    await runRunbookSql(bench.db.url, 'lag-and-outages.md', 0);
+    await bench.takeOutbox();
+
+    const before = await letters();
+    expect((await bench.cli(['dlq', 'replay', '--all', '--dry-run'])).stdout).toContain('Would replay 4 dead letters.');
+    expect(await letters()).toEqual(before);
+
+    const replayed = (await json(bench.cli(['dlq', 'replay', '--all', '--json']))).letters;
+    expect(replayed.filter(({ key }) => key === Id)).toMatchObject([
+      { version: 1, outcome: 'created', status: 'resolved' },
+      { version: 9, outcome: 'no-op', status: 'resolved' },
+      { version: 10, outcome: 'status-changed', status: 'resolved' },
+    ]);
+    expect(replayed.filter(({ key }) => key !== Id)).toMatchObject([
+      { outcome: 'dead-lettered', code: 'IDENTITY_SYNC_INVALID_PHONE', status: 'open' },
+    ]);
+    expect(await bench.db.rows('SELECT status FROM identity.users')).toEqual([{ status: 'Blocked' }]);
+    expect((await bench.takeOutbox()).filter(({ raw }) => raw.deadLetter)).toEqual([]);
+  });
+
+  test('more letters than a page all get their outcome, and those of a disabled topology stay', async () => {
+    const tenantId = randomUUID();
+    await bench.send([...Array.from({ length: 520 }, () => userUpserted(newUser(tenantId))), badPhone()]);
+    await bench.send([tenantUpserted({ Id: tenantId })]);
+    await bench.db.rows(`UPDATE pin_stream.dead_letters SET topology = 'crm-users' WHERE code LIKE '%PHONE'`);
+
+    const results = Object.groupBy(await resubmitLetters(bench.engine, {}), (each) => `${each.outcome} ${each.status}`);
+    expect(Object.entries(results).map(([name, own]) => [name, own!.length])).toEqual([
+      ['not-replayed open', 1],
+      ['created resolved', 520],
+    ]);
+  });
+
+  test('a discarded event stays skipped, and only the chosen one is discarded', async () => {
+    const [chosen, other] = [badPhone(), badPhone()];
+    await bench.send([chosen, other]);
+    expect((await bench.cli(['dlq', 'discard', '--all', '--dry-run'])).stdout).toContain('Would discard 2');
+    expect((await bench.cli(['dlq', 'discard', '--key', chosen.key!])).stdout).toBe('Discarded 1 dead letter.\n');
+    expect(await bench.send([chosen, other])).toEqual([
+      'skipped-duplicate',
+      'dead-lettered:IDENTITY_SYNC_INVALID_PHONE',
+    ]);
+  });
+
+  test('a missing, empty or mistyped selector is refused in one line', async () => {
+    await bench.send([badPhone()]);
+    const cases = [
+      [['replay'], '--all'],
+      [['discard'], '--all'],
+      [['discard', '--key', ''], 'empty'],
+      [['discard', randomUUID()], 'use --key'],
+      [['discard', '--topology', 'talent'], 'talent-sync'],
+      [['discard', '--since', 'yesterday'], 'Give a time'],
+    ] as const;
+    const results = await Promise.all(cases.map(([args]) => bench.cli(['dlq', ...args])));
+    expect(results).toMatchObject(
+      cases.map(([, words]) => ({
+        code: 2,
+        stdout: '',
+        stderr: expect.stringMatching(`^pin-stream: .*${words}.*\n$`),
+      })),
+    );
+    expect(await letters()).toHaveLength(1);
+  });
+});
+
+test("dlq and status work for a user's own topology", async () => {
+  const config = { module: join(checkout, 'test/cli/parcels.fixture.ts') };
+  const deployment = await createDeployment({ config, partitions: 1 });
+  try {
+    const dump = join(deployment.folder, 'parcels.jsonl');
+    const payload = JSON.stringify({ id: 'parcel-7', depot: 'north' });
+    const headers = ['MessageId', 'm-1', 'EventType', 'ParcelSent'];
+    const topic = deployment.topic('post.parcels');
+    writeFileSync(dump, JSON.stringify({ topic, partition: 0, offset: 0, ts: 1, key: 'parcel-7', headers, payload }));
+    await json(deployment.cli(['replay', dump, '--database', deployment.db.url, '--json']));
+
+    expect(await json(deployment.cli(['status', '--json']))).toMatchObject({
+      groups: [{ topology: 'parcels', partitions: [{ topic, lag: 0 }] }],
+      deadLetters: [{ topology: 'parcels', code: 'DATA_REFUSED', count: 1 }],
+    });
+    await deployment.db.rows(`INSERT INTO depots VALUES ('north')`);
+    expect((await deployment.cli(['dlq', 'replay', '--topology', 'parcels'])).stdout).toMatch(
+      /parcel-7 +sent +resolved/,
+    );
+    expect(await deployment.db.rows('SELECT * FROM parcels')).toEqual([{ id: 'parcel-7', depot: 'north' }]);
+  } finally {
+    await deployment.close();
+  }
+});
+
+describe('a masked record', () => {
+  const show = (value, headers = {}) => maskedRecord(toRecord({ topic: 't', key: null, headers, value }, 0));
+  const guid = randomUUID();
+
+  test('keeps ids, enums, numbers and times', () => {
+    const plain = `{"Id":"${guid}","orderId":"A-17","Status":"Blocked","cents":1250,"Version":9007199254740993,"paidAt":"2026-03-01T09:00:00Z","gift":true,"note":null}`;
+    const { value, headers } = show(plain, { EventType: 'OrderPaid', MessageId: guid });
+    expect(stringify(value)).toBe(plain);
+    expect(Object.fromEntries(headers)).toEqual({ EventType: 'OrderPaid', MessageId: guid });
+  });
+
+  test.each([
+    [{ who: 'Ivan' }, { who: '***' }],
+    [{ PhoneNumber: '+7 916 123-45-67' }, { PhoneNumber: '+7***4567' }],
+    [{ to: ['dima@mail.ru'] }, { to: ['d***@mail'] }],
+    [{ text: 'Ivan, dima@mail.ru' }, { text: '***' }],
+    [{ contact: 79161234567 }, { contact: '***' }],
+    [{ userId: 'ivan_petrov' }, { userId: '***' }],
+    [{ Reason: 'Ivan asked' }, { Reason: '***' }],
+    [{ birthDate: '1990-01-02T00:00:00Z' }, { birthDate: '***' }],
+    [{ address: { flat: 12 } }, { address: { flat: '***' } }],
+    [{ resetToken: guid }, { resetToken: '***' }],
+    [{ 'Ivan Petrov': 1 }, { '***1': 1 }],
+    ['Ivan', '*** (6 bytes)'],
+  ])('shows %j as %j', (payload, expected) => {
+    expect(show(JSON.stringify(payload)).value).toEqual(expected);
+  });
+
+  test.each([
+    Buffer.from('{"name":"Ivan'),
+    Buffer.from([0xff, 0xfe, 0x49, 0]),
+    Buffer.from('['.repeat(50_000) + ']'.repeat(50_000)),
+  ])('shows only the size of what it cannot read (%#)', (bytes) =>
+    expect(show(bytes).value).toBe(`*** (${bytes.length} bytes)`),
+  );
+
+  test('masks headers, keys and dependencies too', () => {
+    expect(show(null, { sender: 'Ivan', trace: Buffer.from([0xff]) }).headers).toEqual([
+      ['sender', '***'],
+      ['trace', '*** (1 bytes)'],
+    ]);
+    expect(['+79161234567', 'ivan', guid].map(maskedKey)).toEqual(['+7***4567', '***', guid]);
+    expect(['default-role', 'user:dima@mail.ru'].map(maskedDependency)).toEqual(['default-role', 'user:d***@mail']);
+  });
+});

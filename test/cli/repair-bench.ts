@@ -1,0 +1,51 @@
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { PUBLISHED_EVENTS } from '../../identity/model/published-events.ts';
+import { checkout } from '../services/host.ts';
+import { postgresProgram } from '../services/programs.ts';
+import { runCli, type CliOptions, type CliResult } from '../support/cli.ts';
+import { startEngine } from '../support/engine.ts';
+import { tenantUpserted } from '../support/events.ts';
+
+export type Bench = Awaited<ReturnType<typeof startBench>>;
+
+/** An engine with one company, where an event that would wait is dead-lettered at once, and the CLI on its database. */
+export async function startBench() {
+  const engine = await startEngine({ config: { topologies: { 'talent-sync': { waitDelays: [] } } } });
+  const tenantId = randomUUID();
+  await engine.send([tenantUpserted({ Id: tenantId })]);
+  const env = { DATABASE_URL: engine.db.url, KAFKA_BROKERS: undefined, REDIS_URL: undefined };
+  return {
+    ...engine,
+    tenantId,
+    cli: (args: string[], options: CliOptions = {}) => runCli(args, { env: { ...env, ...options.env } }),
+
+    /** Empties the outbox, and checks each event against its contract. */
+    async takePublished() {
+      const events = (await engine.takeOutbox()).filter(({ body }) => body);
+      for (const { headers, body } of events) PUBLISHED_EVENTS[headers.EventType].parse(body);
+      return events.map(({ headers, body }) => ({ type: headers.EventType.replace('pin.identity.', ''), ...body }));
+    },
+  };
+}
+
+export async function json(running: Promise<CliResult>) {
+  const { code, stdout, stderr } = await running;
+  if (code !== 0) throw new Error(`Exit code ${code}: ${stderr}`);
+  return JSON.parse(stdout);
+}
+
+/** Runs a runbook's SQL block, counted from 0, through psql. */
+export async function runRunbookSql(url: string, page: string, block: number, variables: Record<string, string> = {}) {
+  const text = readFileSync(join(checkout, 'docs/runbooks', page), 'utf8');
+  const script = [...text.matchAll(/```sql\n(.*?)```/gs)][block][1];
+  const settings = Object.entries({ ON_ERROR_STOP: 'on', ...variables }).flatMap((pair) => ['-v', pair.join('=')]);
+  const psql = await postgresProgram('psql');
+  return new Promise<string>((resolve, reject) => {
+    execFile(psql, ['-X', url, ...settings, '-f', '-'], (error, stdout) =>
+      error ? reject(error) : resolve(stdout),
+    ).stdin!.end(script);
+  });
+}
