@@ -6,6 +6,7 @@ import type { Rig } from '../../cli/load/rig.ts';
 import { atRate } from '../../cli/pacing.ts';
 import { pause } from '../../core/backoff.ts';
 import type { StreamRecord } from '../../core/record.ts';
+import { TALENT_USERS } from '../../identity/topics.ts';
 import { startConsumer } from './backlog.ts';
 import type { Bench, Contender } from './bench.ts';
 import { inputChunks } from './input.ts';
@@ -32,8 +33,16 @@ export async function runLatency(bench: Bench, rig: Rig, contender: Contender, r
   const [arrivals, latencies, sentAt] = [new Arrivals(rig), new Latencies(), new Map<string | undefined, number>()];
   const stopFollowing = arrivals.follow((cause, at) => sentAt.has(cause) && latencies.add(at - sentAt.get(cause)!));
 
+  // The baseline waits for a company within a fetch, and would never see one that comes in the next.
+  const companies = records.splice(
+    0,
+    records.findIndex(({ topic }) => topic === TALENT_USERS),
+  );
+  await feed(toRig(bench, rig), [companies]);
+  await rig.settled();
+
   const cpuClock = await startCpuClock(rig, consumer.pid);
-  let [sent, measuredFrom] = [0, 0];
+  let [sent, measuredFrom] = [companies.length, performance.now()];
   await feed(toRig(bench, rig), atRate([records], rate), (chunk) => {
     const now = performance.now();
     if (sent < warmUp) measuredFrom = now;
