@@ -23,9 +23,9 @@ test('the fast path agrees with libphonenumber on every mobile code', () => {
   expect(numbers.map((typed) => toE164(typed, 'RU'))).toEqual(numbers.map(byLibrary));
 });
 
-test('the fast path agrees with libphonenumber on any spelling', () => {
+test('the fast path agrees with libphonenumber on any spelling', async () => {
   const typed = fc.stringMatching(/^(\+7|7|8|\+8|\+)?[ (-]{0,2}[89]\d\d[ )-]{0,2}\d{3}[ -]?\d\d[ -]?(\d\d|\d{1,3})$/);
-  fc.assert(
+  await fc.assert(
     fc.property(typed, (text) => toE164(text, 'RU') === byLibrary(text)),
     { seed: 1, numRuns: 3000 },
   );

@@ -22,10 +22,12 @@ const step = fc.record({
 });
 const steps = (count: number) => fc.array(step, { minLength: count, maxLength: count });
 
+const builders = { ...build };
+
 /** Names and phones are scarce, and each partition has its own: between partitions, timing would decide. */
 const makers = {
   tenant: ({ partition, who, choice, kind, Status, fault }, Version, headers) =>
-    build[`tenant${kind}`](
+    builders[`tenant${kind}`](
       {
         Id: guid(1, partition, who),
         Name: fault === 'rejected' ? '' : `Firm ${partition}x${choice % 2}`,
@@ -35,7 +37,7 @@ const makers = {
       headers,
     ),
   user: ({ partition, who, choice, kind, Status, fault }, Version, headers) =>
-    build[`user${kind}`](
+    builders[`user${kind}`](
       {
         Id: guid(2, partition, who),
         TenantId: guid(1, partition, who),
