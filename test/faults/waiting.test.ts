@@ -157,10 +157,13 @@ test('G5: a newer event of the key waits for a try under way, and does not overt
 });
 
 test('G3: woken events keep their order in batches of any size', async () => {
-  const [{ batch, engine, results, wakeable }] = await start(1);
+  const [{ batch, db, engine, results, wakeable }] = await start(1);
   const { tenant, tenantId } = tenantAndUser();
   const users = Array.from({ length: 12 }, () => userUpserted({ ...newUser(tenantId), PhoneNumber: '+79161234567' }));
   await batch(users);
+  // Tries move rows about, so their place in the table says nothing of their age.
+  for (const { key } of users.toReversed())
+    await db.rows(`UPDATE pin_stream.waiting SET try_at = try_at - interval '1 second' WHERE key = $1`, [key]);
   await batch([tenant]);
   results.length = 0;
   while (await tryWaitingEvents(engine, wakeable(2)));
