@@ -5,6 +5,9 @@ import type { Worker } from '../../topology/worker.ts';
 import { METRICS_CONTENT_TYPE, startMetrics } from '../telemetry/metrics.ts';
 import { createProbes } from '../telemetry/probes.ts';
 import { requireToken } from './admin-token.ts';
+import { figureRoutes } from './console/figure-routes.ts';
+import { letterRoutes } from './console/letter-routes.ts';
+import { pageRoutes } from './console/page-routes.ts';
 import { BODY_LIMIT_KIB, errorHandler, HttpError } from './errors.ts';
 import { healthRoutes } from './health-routes.ts';
 import type { HttpSettings } from './settings.ts';
@@ -34,9 +37,12 @@ export function createServer(worker: Worker, adminToken: string | undefined): Fa
   healthRoutes(app, worker, probes);
   app.get('/metrics', async (_request, reply) => reply.type(METRICS_CONTENT_TYPE).send(await scrape()));
   if (adminToken) {
+    pageRoutes(app);
     app.register(async (authenticated) => {
       authenticated.addHook('onRequest', requireToken(adminToken));
       userRoutes(authenticated, worker);
+      figureRoutes(authenticated, worker);
+      letterRoutes(authenticated, worker.engine);
     });
   }
   return app;

@@ -1,0 +1,34 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { extname, join } from 'node:path';
+import type { FastifyInstance } from 'fastify';
+
+const PAGE = join(import.meta.dirname, 'page');
+
+const CONTENT_TYPES: Record<string, string> = { '.html': 'text/html', '.css': 'text/css', '.js': 'text/javascript' };
+
+/** With Trusted Types, the browser itself refuses to turn a text into markup. */
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "connect-src 'self'",
+  'img-src data:',
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+].join('; ');
+
+/** The console's files hold no data, so they need no token. Addresses are relative, for a proxy that adds a prefix. */
+export function pageRoutes(app: FastifyInstance): void {
+  app.get('/', (_request, reply) => reply.redirect('console/'));
+  app.get('/console', (_request, reply) => reply.redirect('console/'));
+  for (const name of readdirSync(PAGE)) {
+    const type = CONTENT_TYPES[extname(name)];
+    if (!type) continue;
+    const content = readFileSync(join(PAGE, name));
+    app.get(`/console/${name === 'index.html' ? '' : name}`, (_request, reply) =>
+      reply.type(`${type}; charset=utf-8`).header('Content-Security-Policy', POLICY).send(content),
+    );
+  }
+}
