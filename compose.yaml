@@ -1,5 +1,22 @@
-# Servers for development. `./dev up` picks the ports and starts them.
+# For development and trials: see docs/deployment.md. `./dev up` starts only kafka, postgres and redis.
 services:
+  worker:
+    build: .
+    command: run --create-topics
+    # Each replica gets a free port: `docker compose port worker 9464` names it.
+    ports: ['127.0.0.1::9464']
+    environment:
+      DATABASE_URL: postgres://postgres:postgres@postgres:5432/postgres
+      KAFKA_BROKERS: kafka:19092
+      REDIS_URL: redis://redis:6379
+      ADMIN_TOKEN: ${ADMIN_TOKEN:-}
+    depends_on:
+      kafka: { condition: service_healthy }
+      postgres: { condition: service_healthy }
+      redis: { condition: service_healthy }
+    restart: unless-stopped
+    stop_grace_period: 30s
+
   kafka:
     image: apache/kafka:4.2.0
     ports: ['127.0.0.1:${KAFKA_PORT:-9092}:9092']
@@ -50,6 +67,23 @@ services:
       test: redis-cli ping
       interval: 2s
       retries: 30
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    ports: ['127.0.0.1:${PROMETHEUS_PORT:-9090}:9090']
+    volumes: ['./ops/prometheus:/etc/prometheus:ro']
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    ports: ['127.0.0.1:${GRAFANA_PORT:-3000}:3000']
+    volumes:
+      - ./ops/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./ops/grafana/dashboards:/var/lib/grafana/dashboards:ro
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: 'true'
+    depends_on: [prometheus]
 
 volumes:
   kafka:
