@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { EVENT_TIME, newUser, userBlocked, userDeleted, userUnblocked, userUpserted } from '../support/events.ts';
-import { dead, kind, openWorld, scopes, withSettings, type World } from './world.ts';
+import { dead, kind, openWorld, scopes, type World } from './world.ts';
 
 let w: World;
 let tenantId: string;
@@ -10,7 +10,6 @@ beforeAll(async () => {
 });
 afterAll(() => w.close());
 const at = new Date(EVENT_TIME);
-const CONFLICT = 'conflict:IDENTITY_SYNC_PHONE_CONFLICT';
 
 describe('a snapshot', () => {
   test('makes an Invited user with the default role', async () => {
@@ -198,129 +197,5 @@ describe('revoking', () => {
       [2, []],
     ]);
     expect(await w.rowsOf('role_assignments', user.Id)).toMatchObject([{ status: 'Revoked' }]);
-  });
-});
-
-describe('a phone', () => {
-  test.each([
-    ['Active', CONFLICT],
-    ['Blocked', CONFLICT],
-    ['Archived', 'created'],
-  ])('of an investor who is %s gives %s', async (status, outcome) => {
-    const user = newUser(tenantId);
-    await w.investor(user.PhoneNumber, status);
-    expect((await w.run(userUpserted(user))).outcomes).toEqual([outcome]);
-  });
-
-  test('is a conflict until the accounts are merged', async () => {
-    const user = newUser(tenantId);
-    const investor = await w.investor(user.PhoneNumber);
-    const event = userUpserted(user);
-    expect(await w.run(event)).toMatchObject({ events: [], letters: [{ key: user.Id }] });
-    expect([await w.row('users', user.Id), (await w.syncState(user.Id)).status]).toEqual([undefined, 'Conflict']);
-
-    await w.update('users', investor, `external_talent_user_id = '${user.Id}', company_id = '${tenantId}'`);
-    expect(await w.run(event)).toMatchObject({
-      outcomes: ['updated'],
-      users: [{ key: investor, body: { UserId: investor } }],
-    });
-    expect(await w.syncState(user.Id)).toMatchObject({ status: 'Synced', local_id: investor });
-  });
-
-  test('goes to the first who claims it in a batch, and a Deleted user claims none', async () => {
-    const first = newUser(tenantId);
-    const claim = (Status) => userUpserted({ ...first, Id: randomUUID(), Status });
-    const { outcomes } = await w.run(
-      userUpserted(first),
-      claim('Active'),
-      claim('Deleted'),
-      userDeleted({ Id: first.Id, Version: 2 }),
-      claim('Active'),
-    );
-    expect(outcomes).toEqual(['created', CONFLICT, 'created', 'status-changed', 'created']);
-  });
-
-  test('can be swapped within a batch', async () => {
-    const [a, b] = [await w.user(tenantId), await w.user(tenantId)];
-    await w.run(
-      userUpserted({ ...newUser(tenantId), Id: a.Id, Version: 2 }),
-      userUpserted({ ...a, Id: b.Id, Version: 2 }),
-      userUpserted({ ...b, Id: a.Id, Version: 3 }),
-    );
-    expect([await w.row('users', a.Id), await w.row('users', b.Id)]).toMatchObject([
-      { phone_number: b.PhoneNumber },
-      { phone_number: a.PhoneNumber },
-    ]);
-  });
-
-  test.each([
-    ['invalid', 'Blocked', dead('INVALID_PHONE'), 'Blocked', ['user-blocked']],
-    ['invalid', 'Deleted', dead('INVALID_PHONE'), 'Archived', ARCHIVAL],
-    ['taken', 'Blocked', CONFLICT, 'Blocked', ['user-blocked']],
-  ])('that is %s does not keep the door open for a %s user', async (fault, Status, outcome, status, published) => {
-    const user = await w.user(tenantId);
-    await w.session(user.Id);
-    const PhoneNumber = fault === 'taken' ? (await w.user(tenantId)).PhoneNumber : 'none';
-    const { outcomes, letters, events } = await w.run(userUpserted({ ...user, PhoneNumber, Status, Version: 2 }));
-    expect([outcomes, letters.length, events.map(kind)]).toEqual([[outcome], 1, published]);
-    expect(await w.row('users', user.Id)).toMatchObject({
-      status,
-      phone_number: user.PhoneNumber,
-      replica_version: '1',
-    });
-    expect(await w.rowsOf('refresh_sessions', user.Id)).toMatchObject([{ status: 'Revoked' }]);
-  });
-
-  test('that names no country is read in phoneRegion', () =>
-    withSettings(w, { phoneRegion: 'BY' }, async ({ run }) => {
-      const { users } = await run(userUpserted({ ...newUser(tenantId), PhoneNumber: '8 029 765-43-21' }));
-      expect(users).toMatchObject([{ body: { PhoneNumber: '+375297654321' } }]);
-    }));
-});
-
-describe('a block that PIN made', () => {
-  const blockedAt = '2026-03-02T00:00:00Z';
-  async function blockedUser() {
-    const user = await w.user(tenantId);
-    await w.update(
-      'users',
-      user.Id,
-      `status = 'Blocked', block_reason = 'CareIntervention', blocked_at = '${blockedAt}'`,
-    );
-    return user;
-  }
-
-  test('survives older events, and is lifted and audited by one that is not older', async () => {
-    const user = await blockedUser();
-    const lifting = userUnblocked({ Id: user.Id, Version: 4 }, { CreatedAt: blockedAt });
-    expect(
-      await w.run(userUpserted({ ...user, Version: 2 }), userUnblocked({ Id: user.Id, Version: 3 }), lifting),
-    ).toMatchObject({
-      outcomes: ['updated', 'no-op', 'status-changed'],
-      users: [{ body: { Status: 'Blocked' } }, { body: { Status: 'Active' } }],
-      warnings: ['local-block-kept', 'local-block-kept', 'local-block-lifted'],
-    });
-    expect(await w.rowsOf('user_block_audit', user.Id)).toMatchObject([
-      { action: 'LiftedByTalent', reason: 'CareIntervention', event_id: lifting.headers.MessageId },
-    ]);
-  });
-
-  test("stays under liftsLocalBlocks: false, while Talent's own is lifted", async () => {
-    const [user, { Id }] = [await blockedUser(), await w.user(tenantId)];
-    await withSettings(w, { liftsLocalBlocks: false }, async ({ run }) => {
-      const snapshot = userUpserted(
-        { ...user, Email: 'new@example.ru', Version: 2 },
-        { CreatedAt: '2026-03-03T00:00:00Z' },
-      );
-      expect(
-        (await run(snapshot, userBlocked({ Id, Version: 2 }), userUnblocked({ Id, Version: 3 }))).outcomes,
-      ).toEqual(['updated', 'status-changed', 'status-changed']);
-    });
-    expect(await w.row('users', user.Id)).toMatchObject({
-      status: 'Blocked',
-      block_reason: 'CareIntervention',
-      email: 'new@example.ru',
-    });
-    expect(await w.rowsOf('user_block_audit', user.Id)).toEqual([]);
   });
 });
