@@ -7,6 +7,7 @@ import { dlqCommand } from './commands/dlq.ts';
 import { dumpCommand } from './commands/dump.ts';
 import { explainCommand } from './commands/explain.ts';
 import { generateCommand } from './commands/generate.ts';
+import { loadCommand } from './commands/load.ts';
 import { migrateCommand } from './commands/migrate.ts';
 import { produceCommand } from './commands/produce.ts';
 import { replayCommand } from './commands/replay.ts';
@@ -23,6 +24,7 @@ const COMMANDS = [
   produceCommand,
   dumpCommand,
   generateCommand,
+  loadCommand,
   statusCommand,
   explainCommand,
   dlqCommand,

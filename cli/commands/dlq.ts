@@ -81,7 +81,7 @@ async function show(id: string, flags: Flags): Promise<void> {
   const found = await onDatabase(config, (database) => readLetter(database, id));
   if (!found) throw new UsageError(`No dead letter has the id ${id}`);
   const { record: stored, ...letter } = flags.unmask ? found : maskedLetter(found);
-  const record = flags.unmask ? unmaskedRecord(stored) : maskedRecord(stored);
+  const record = flags.unmask ? unmaskedRecord(stored) : maskedRecord(stored, letter.pipeline);
   if (flags.json) return printJson({ ...letter, record });
 
   const text = (value: unknown) => (typeof value === 'string' ? value : stringify(value));

@@ -5,6 +5,7 @@
 import { isUtf8 } from 'node:buffer';
 import { maskText } from '../../core/mask.ts';
 import type { StreamRecord } from '../../core/record.ts';
+import { TALENT_TENANTS } from '../../identity/topics.ts';
 import { parseExactly, textOf } from '../../operators/json.ts';
 
 /** Write it with `stringify` of operators/json.ts: the value may hold bigints. */
@@ -32,7 +33,8 @@ const ENUM_FIELD = /(^|_)(status|type|kind|reason|scope|currency)$/;
 const ID_FIELD = /(^|_)ids?$/;
 const COUNTER_FIELD = /(^|_)(version|offset|sequence|timestamp|at)$/;
 
-export function maskedRecord(record: StreamRecord): ShownRecord {
+/** `pipeline` is the record's topic as declared. Of Talent's tenants it keeps the name, which is a company's. */
+export function maskedRecord(record: StreamRecord, pipeline?: string): ShownRecord {
   const { key, headers, value } = record;
   return {
     ...positionOf(record),
@@ -41,7 +43,7 @@ export function maskedRecord(record: StreamRecord): ShownRecord {
       maskedName(name, index),
       content && (isUtf8(content) ? masked(content.toString(), snakeCase(name), 0) : hidden(content)),
     ]),
-    value: value && maskedBody(value),
+    value: value && maskedBody(value, pipeline),
   };
 }
 
@@ -78,13 +80,20 @@ function hidden(bytes: Buffer): string {
   return `${MASK} (${bytes.length} bytes)`;
 }
 
-function maskedBody(bytes: Buffer): unknown {
+function maskedBody(bytes: Buffer, pipeline: string | undefined): unknown {
   try {
     const body = parseExactly(textOf(bytes));
-    return typeof body === 'object' ? masked(body, '', 0) : hidden(bytes);
+    if (typeof body !== 'object') return hidden(bytes);
+    const shown = masked(body, '', 0);
+    return pipeline === TALENT_TENANTS && body ? Object.assign(shown as object, companyName(body)) : shown;
   } catch {
     return hidden(bytes);
   }
+}
+
+function companyName(tenant: object): Record<string, string> {
+  const [field, name] = Object.entries(tenant).find(([each]) => /^name$/i.test(each)) ?? [];
+  return field && typeof name === 'string' ? { [field]: maskText(name.slice(0, 256)) } : {};
 }
 
 function masked(value: unknown, path: string, depth: number): unknown {

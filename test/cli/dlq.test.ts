@@ -190,6 +190,13 @@ describe('a masked record', () => {
     expect(show(bytes).value).toBe(`*** (${bytes.length} bytes)`),
   );
 
+  test("keeps a name only where it is known to be a company's", () => {
+    const record = toRecord(tenantUpserted({ Id: guid, Requisites: { LegalName: 'Ivanov' } }), 0);
+    const tenant = { Name: 'Stroy Invest', Requisites: { LegalName: '***' } };
+    expect(maskedRecord(record, record.topic).value).toMatchObject(tenant);
+    expect(maskedRecord(record, 'shop.customers').value).toMatchObject({ Name: '***' });
+  });
+
   test('masks headers, keys and dependencies too', () => {
     expect(show(null, { sender: 'Ivan', trace: Buffer.from([0xff]) }).headers).toEqual([
       ['sender', '***'],
