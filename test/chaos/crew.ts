@@ -8,7 +8,7 @@ const WORKERS = 3;
 /** The worker processes, and how each of them ended. */
 export class Crew {
   readonly exits: Exit[] = [];
-  /** How often each outcome was logged, by the workers that have ended. */
+  /** How often each outcome was logged. */
   readonly outcomes: Record<string, number> = {};
   readonly #deployment: Deployment;
   readonly #script: string;
@@ -30,11 +30,12 @@ export class Crew {
 
   /** The healthy workers that have committed a batch since the last call. */
   busy(): RunningCli[] {
-    return [...this.#healthy].filter((worker) => {
-      const fresh = worker.logs.slice(this.#linesRead.get(worker));
-      this.#linesRead.set(worker, worker.logs.length);
-      return fresh.some(({ outcome }) => outcome);
-    });
+    return [...this.#healthy].filter((worker) => this.#countOutcomes(worker) > 0);
+  }
+
+  /** How many outcomes have been counted, with those of records that were read again. */
+  get handled(): number {
+    return Object.values(this.outcomes).reduce((sum, count) => sum + count, 0);
   }
 
   async freeze(worker: RunningCli, during: Promise<void>): Promise<void> {
@@ -78,6 +79,14 @@ export class Crew {
     clearTimeout(overdue);
   }
 
+  /** Returns how many are new. */
+  #countOutcomes(worker: RunningCli): number {
+    const fresh = worker.logs.slice(this.#linesRead.get(worker)).filter(({ outcome }) => outcome);
+    this.#linesRead.set(worker, worker.logs.length);
+    for (const { outcome } of fresh) this.outcomes[outcome] = (this.outcomes[outcome] ?? 0) + 1;
+    return fresh.length;
+  }
+
   #hire(): void {
     if (this.#dismissed) return;
     const env = { LOG_LEVEL: 'info', NODE_COMPILE_CACHE: join(this.#deployment.folder, 'compiled') };
@@ -85,7 +94,7 @@ export class Crew {
     this.#healthy.add(worker);
     void worker.exited.then(({ code, signal, stderr }) => {
       this.#healthy.delete(worker);
-      for (const { outcome } of worker.logs) if (outcome) this.outcomes[outcome] = (this.outcomes[outcome] ?? 0) + 1;
+      this.#countOutcomes(worker);
       this.exits.push({ asked: this.#asked.get(worker), code, signal, lastWords: stderr.slice(-1500) });
     });
   }

@@ -96,6 +96,7 @@ async function runOn(
     (error: Error) => error.message,
   );
   stall &&= [stall, ...crew.lastErrors()].join('\n');
+  options.log('stopping the workers');
   await crew.dismiss();
 
   options.log('reading Kafka and Postgres');

@@ -39,9 +39,10 @@ export async function runStorm(storm: Storm): Promise<string | undefined> {
       const round = plan.next().value;
       // Work goes on without a worker or Redis, so their faults run on into later rounds.
       await healed('postgres', 'kafka', ...round.map(targetOf).filter((target) => target !== 'worker'));
+      const earlier = feeder.asked;
       feeder.feedUpTo(events * Math.min(1, (healing.length + round.length) / faults));
       const [delay, choice] = [timing.below(30), timing.fraction()];
-      const busy = await workInFlight(storm, delay).catch((error: Error) => error.message);
+      const busy = await workInFlight(storm, earlier, delay).catch((error: Error) => error.message);
       if (typeof busy === 'string') return busy;
 
       const victim = busy[Math.floor(choice * busy.length)]!;
@@ -59,14 +60,18 @@ export async function runStorm(storm: Storm): Promise<string | undefined> {
   }
 }
 
-/** Resolves to the workers that have just committed a batch, at a moment when a further write is open in Postgres. */
-function workInFlight({ deployment, feeder, scene: { crew, db }, topUp }: Storm, delay: number) {
+/**
+ * Resolves to the workers that have just committed a batch, at a moment when a further write is open in Postgres. They
+ * first handle as many records as the `earlier` rounds sent, or the faults would be over before most of the work began.
+ */
+function workInFlight({ deployment, feeder, scene: { crew, db }, topUp }: Storm, earlier: number, delay: number) {
   crew.busy();
   let quietSince = performance.now();
   const look = async () => {
     const busy = crew.busy();
     if (busy.length > 0) {
       quietSince = performance.now();
+      if (crew.handled < earlier) return false;
       await sleep(delay);
       return (await db.rows(OPEN_WRITES, [APPLICATION_NAME])).length > 0 && busy;
     }

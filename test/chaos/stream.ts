@@ -12,6 +12,8 @@ import { CHESSBOARD_PROJECTS, TALENT_TENANTS, TALENT_USERS } from '../../identit
 import type { Sent } from './history.ts';
 
 const SHARES = { duplicates: 0.05, disorder: 0.05, bad: 0.01, projects: 0.04 };
+/** Few creations, so that each user has many events to keep in order. */
+const MIX = { creations: 15, updates: 70, statuses: 15 };
 /** Every company is created within this many records, however late the generator delivers it. */
 const OPENING = 1000;
 
@@ -35,7 +37,7 @@ export function payloadOf({ value }: Sent) {
 /** The late companies arrive within the first `events` records. The stream goes on after those for as long as asked. */
 export function planStream(seed: number, events: number) {
   const companies = Math.max(30, Math.min(200, Math.ceil(events / 100)));
-  const generated = generateEvents({ ...SHARES, seed, companies, events: 1e9, partitionOf: () => 0 }).map(
+  const generated = generateEvents({ ...SHARES, mix: MIX, seed, companies, events: 1e9, partitionOf: () => 0 }).map(
     ({ topic, key, value, headers }): Sent => ({
       topic,
       key: String(key),
