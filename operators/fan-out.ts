@@ -78,7 +78,7 @@ function toRow(
 }
 
 function exceeds({ key, headers, payload }: OutboxRow, limit: number): boolean {
-  const units = (key?.length ?? 0) + headers.length + (payload?.length ?? 0);
+  const units = (key?.length ?? 0) + headers.length + payload.length;
   // A UTF-16 unit is three bytes at most, so a small event needs no counting.
   return units * 3 > limit && Buffer.byteLength(`${key}${headers}${payload}`) > limit;
 }

@@ -39,8 +39,9 @@ async function sendPage(
       // Otherwise every retry would repeat what did get through.
       const durable = new Set(parts.flat());
       const sent = unsent.filter((record) => durable.has(record));
-      if (sent.length > 0) await database.transaction((sql) => deleteFromOutbox(sql, topic, sent));
-      unsent = unsent.filter((record) => !durable.has(record));
+      const left = unsent.filter((record) => !durable.has(record));
+      if (sent.length > 0) await database.transaction((sql) => deleteFromOutbox(sql, topic, sent, left));
+      unsent = left;
 
       const refused = unsent.find((record) => error instanceof RecordTooLargeError && record === error.record);
       const smaller = refused?.deadLetter && shrinkDeadLetter(refused);

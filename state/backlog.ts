@@ -19,8 +19,8 @@ export interface OutboxPile extends Pile {
   readonly topic: string;
 }
 
-const pile = (time: string) =>
-  `count(*)::float8 AS count, greatest(0, extract(epoch FROM now() - min(${time})))::float8 AS "oldestAge"`;
+const pile = (time: string, count = 'count(*)') =>
+  `${count}::float8 AS count, greatest(0, extract(epoch FROM now() - min(${time})))::float8 AS "oldestAge"`;
 
 export function countWaiting(sql: Sql): Promise<CodePile[]> {
   return sql.query(`SELECT topology, code, ${pile('since')} FROM pin_stream.waiting GROUP BY 1, 2 ORDER BY 1, 2`);
@@ -42,13 +42,16 @@ export function countOpenLetters(sql: Sql): Promise<CodePile[]> {
   );
 }
 
-/** Unsent rows by topic: all of them, or the events that have one of `keys`. */
+/** Unsent events by topic: all of them, or those that have one of `keys`. */
 export function countOutbox(sql: Sql, keys?: readonly string[]): Promise<OutboxPile[]> {
-  return sql.query(
-    `SELECT topic, ${pile('created_at')} FROM pin_stream.outbox
-     WHERE $1::text[] IS NULL OR key = ANY($1) GROUP BY 1 ORDER BY 1`,
-    [keys],
-  );
+  return keys
+    ? sql.query(
+        `SELECT topic, ${pile('created_at')} FROM pin_stream.outbox WHERE key = ANY($1) GROUP BY 1 ORDER BY 1`,
+        [keys],
+      )
+    : sql.query(
+        `SELECT topic, ${pile('created_at', 'sum(events)')} FROM pin_stream.outbox_bundles GROUP BY 1 ORDER BY 1`,
+      );
 }
 
 /** Whether some worker has the turn at the relay now. */

@@ -14,7 +14,7 @@ const POLL_MS = 400;
 const STALL_LIMIT_MS = 120_000;
 
 /** Rows that a worker will act on with no further input. */
-const UNFINISHED = `SELECT (SELECT count(*) FROM pin_stream.outbox) + (SELECT count(*) FROM pin_stream.arrivals)
+const UNFINISHED = `SELECT (SELECT count(*) FROM pin_stream.outbox_bundles) + (SELECT count(*) FROM pin_stream.arrivals)
   + (SELECT count(*) FROM pin_stream.waiting WHERE try_at <> due_at) AS count`;
 
 /**

@@ -66,17 +66,31 @@ CREATE INDEX dead_letters_position ON pin_stream.dead_letters (topology, pipelin
   WHERE status IN ('open', 'discarded');
 CREATE INDEX dead_letters_age ON pin_stream.dead_letters (closed_at) WHERE status IN ('resolved', 'superseded');
 
--- Headers are a JSON array of [name, value] pairs. A dead letter's key, payload and header values are base64.
-CREATE TABLE pin_stream.outbox (
+-- One line per event: its key as JSON, its headers as JSON [name, value] pairs and its JSON payload, between tabs.
+-- A dead letter is a bundle of its own, with its key, header values and payload in base64.
+CREATE TABLE pin_stream.outbox_bundles (
   id          bigint GENERATED ALWAYS AS IDENTITY,
   created_at  timestamptz NOT NULL DEFAULT now(),
   dead_letter boolean NOT NULL DEFAULT false,
   topic       text COLLATE "C" NOT NULL,
-  key         text,
-  headers     text NOT NULL,
-  payload     text,
+  events      integer NOT NULL,
+  lines       text NOT NULL,
   PRIMARY KEY (topic, id)
-) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false);
+-- The default compression costs more than it saves on rows that live for milliseconds.
+DO $$ BEGIN
+  ALTER TABLE pin_stream.outbox_bundles ALTER lines SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+  ALTER TABLE pin_stream.outbox_bundles ALTER lines SET STORAGE EXTERNAL;
+END $$;
+
+-- The unsent events one by one, for reading. Within a topic they leave in the order of id.
+CREATE VIEW pin_stream.outbox AS
+SELECT id + position / 1000000.0 AS id, created_at, dead_letter, topic,
+  replace(split_part(line, chr(9), 1), chr(92) || 'u0000', chr(92) || 'ufffd')::json #>> '{}' AS key,
+  split_part(line, chr(9), 2) AS headers,
+  CASE WHEN dead_letter THEN split_part(line, chr(9), 3)::json #>> '{}' ELSE split_part(line, chr(9), 3) END AS payload
+FROM pin_stream.outbox_bundles, string_to_table(lines, chr(10)) WITH ORDINALITY AS event (line, position);
 
 CREATE TABLE pin_stream.relay_lease (
   only_row   boolean PRIMARY KEY DEFAULT true CHECK (only_row),
@@ -103,8 +117,11 @@ BEGIN
   ELSIF octet_length(concat(key, key, event_type, aggregate_type, payload, correlation_id, traceparent)) > 1000000 THEN
     RAISE EXCEPTION 'pin_stream.publish: an event may have at most 1000000 bytes';
   END IF;
-  INSERT INTO pin_stream.outbox (topic, key, headers, payload)
-  SELECT topic, key, json_agg(json_build_array(name, value))::text, payload::text
+  -- In JSON, a bare tab or line break can only be spacing.
+  INSERT INTO pin_stream.outbox_bundles (topic, events, lines)
+  SELECT topic, 1, concat_ws(
+    chr(9), to_json(key), jsonb_agg(jsonb_build_array(name, value)), translate(payload::text, chr(9) || chr(10), '  ')
+  )
   FROM (VALUES
     ('MessageId', message_id::text),
     ('EventType', event_type),

@@ -1,7 +1,7 @@
 // The floor copies the rows that a worker's run left, into the same tables with the same indexes and foreign keys:
 //   - each company, user, role assignment and sync state once, in its final form (COPY cannot update a row);
 //   - one inbox row for each incoming event;
-//   - one outbox row for each outgoing event, which it neither sends nor deletes.
+//   - the outgoing events in outbox bundles like the worker's, which it neither sends nor deletes.
 // It is one transaction on one connection, from data that lies ready in memory in COPY's text format.
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -19,7 +19,7 @@ const TABLES = [
   'identity.role_assignments',
   'identity.talent_sync_state',
   'pin_stream.inbox',
-  'pin_stream.outbox',
+  'pin_stream.outbox_bundles',
 ];
 
 export type FloorRows = Map<string, Buffer[]>;

@@ -51,6 +51,6 @@ export async function watchDlqRows(db: ScratchDatabase): Promise<void> {
   await db.rows(`CREATE TABLE dlq_rows ();
     CREATE FUNCTION note_dlq_row() RETURNS trigger LANGUAGE plpgsql
       AS 'BEGIN INSERT INTO dlq_rows DEFAULT VALUES; RETURN NULL; END';
-    CREATE TRIGGER note_dlq_row AFTER INSERT ON pin_stream.outbox
+    CREATE TRIGGER note_dlq_row AFTER INSERT ON pin_stream.outbox_bundles
       FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row()`);
 }

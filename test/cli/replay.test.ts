@@ -56,7 +56,7 @@ test('without --out, events stay in the outbox, and a later --out may not take t
   expect(await replay([DUMP, '--out', later])).toMatchObject(refusal('already holds unsent events'));
   expect([await count('pin_stream.outbox'), existsSync(later)]).toEqual([3, false]);
 
-  await db.rows(`DELETE FROM pin_stream.outbox; DELETE FROM pin_stream.relay_lease;
+  await db.rows(`DELETE FROM pin_stream.outbox_bundles; DELETE FROM pin_stream.relay_lease;
     INSERT INTO pin_stream.relay_lease (owner, expires_at) VALUES (gen_random_uuid(), now() + '1 hour')`);
   expect(await replay([DUMP, '--out', later])).toMatchObject(refusal('A worker is relaying'));
 });

@@ -17,7 +17,7 @@ beforeAll(async () => {
   const waiters = [missing, missing, randomUUID()].map((tenant) => userUpserted(newUser(tenant)));
   await engine.send([...waiters, tenantUpserted({ Id: randomUUID() }), tenantUpserted({ Id: randomUUID(), Name: '' })]);
   await engine.close();
-  await deployment.db.rows(`UPDATE pin_stream.outbox SET created_at = now() - interval '2 hours'`);
+  await deployment.db.rows(`UPDATE pin_stream.outbox_bundles SET created_at = now() - interval '2 hours'`);
   await deployment.produce(waiters);
   const [groupId, topic] = [deployment.group('talent-sync'), deployment.topic(TALENT_USERS)];
   await deployment.kafka.admin.setOffsets({ groupId, topic, partitions: [{ partition: 0, offset: '1' }] });

@@ -137,5 +137,5 @@ test('assignments beyond the first page are revoked too', async () => {
   expect(
     await w.db.rows('SELECT DISTINCT status FROM identity.role_assignments WHERE project_id = $1', [project.Id]),
   ).toEqual([{ status: 'Revoked' }]);
-  await w.db.rows('DELETE FROM pin_stream.outbox');
+  await w.db.rows('DELETE FROM pin_stream.outbox_bundles');
 });

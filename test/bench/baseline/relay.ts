@@ -17,21 +17,23 @@ export async function startRelay(kafka: Kafka, connectionString: string) {
   async function sendPage(): Promise<number> {
     const { rows } = await client.query({
       name: 'read',
-      text: `SELECT id, topic, key, headers, payload FROM pin_stream.outbox ORDER BY topic, id LIMIT ${PAGE_ROWS}`,
+      text: `SELECT id, topic, lines FROM pin_stream.outbox_bundles ORDER BY topic, id LIMIT ${PAGE_ROWS}`,
     });
     if (rows.length === 0) return 0;
     const topicMessages = [...Map.groupBy(rows, ({ topic }) => topic as string)].map(([topic, own]) => ({
       topic,
-      messages: own.map(({ key, headers, payload }) => ({
-        key,
-        value: payload,
-        headers: Object.fromEntries(JSON.parse(headers)),
-      })),
+      messages: own
+        .map(({ lines }) => lines.split('\t'))
+        .map(([key, headers, payload]) => ({
+          key: JSON.parse(key),
+          value: payload,
+          headers: Object.fromEntries(JSON.parse(headers)),
+        })),
     }));
     await producer.sendBatch({ acks: -1, topicMessages });
     await client.query({
       name: 'delete',
-      text: 'DELETE FROM pin_stream.outbox WHERE topic = ANY($1) AND id = ANY($2)',
+      text: 'DELETE FROM pin_stream.outbox_bundles WHERE topic = ANY($1) AND id = ANY($2)',
       values: [topicMessages.map(({ topic }) => topic), rows.map(({ id }) => id)],
     });
     return rows.length;

@@ -39,8 +39,9 @@ const syncAndPublish = (aggregateType: string) => `
     ON CONFLICT (aggregate_type, external_id) DO UPDATE SET
       last_applied_version = excluded.last_applied_version, last_event_id = excluded.last_event_id,
       last_event_at = excluded.last_event_at, last_error = NULL, status = 'Synced')
-  INSERT INTO pin_stream.outbox (topic, key, headers, payload)
-  SELECT * FROM unnest(:topics::text[], :keys::text[], :headers::text[], :payloads::text[])`;
+  INSERT INTO pin_stream.outbox_bundles (topic, events, lines)
+  SELECT topic, 1, concat_ws(chr(9), to_json(key), headers, payload)
+  FROM unnest(:topics::text[], :keys::text[], :headers::text[], :payloads::text[]) AS event (topic, key, headers, payload)`;
 
 export const readStart = prepared(
   'start',
