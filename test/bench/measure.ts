@@ -27,6 +27,8 @@ export interface Run {
   readonly perSecond: number;
   readonly cpu: CpuSeconds;
   readonly megabytes?: number;
+  /** The rate that a latency run was to send at; `perSecond` is what it did. */
+  readonly asked?: number;
   readonly p50?: number;
   readonly p99?: number;
   readonly outgoing: number;

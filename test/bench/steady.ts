@@ -55,6 +55,7 @@ export async function runLatency(bench: Bench, rig: Rig, contender: Contender, r
     events: sentAt.size,
     seconds: elapsed,
     perSecond: sentAt.size / elapsed,
+    asked: rate,
     ...latencies.percentiles()!,
     cpu: cpuClock(),
     ...(await verify(rig, events, arrivals)),

@@ -11,14 +11,19 @@ interface Target {
 
 export type Result = ReturnType<typeof judge>[number];
 
+/** Latency under a lighter load than the row names is no result. */
+const LEAST_SHARE_OF_RATE = 0.95;
+
 const rounded = (value: number) => Number(value.toPrecision(3));
 const whole = (value: number) => Math.round(value).toLocaleString('en');
-const known = (value: number | undefined, digits: number) => (Number.isFinite(value) ? value!.toFixed(digits) : '-');
 
 /** An aim above its must means that more is better. */
 export function judge({ rows, events }: Plan, runs: readonly Run[], idle: readonly number[]) {
   const ratio = (phase: Phase, to: Phase) => medianOf(runs, phase, 'perSecond') / medianOf(runs, to, 'perSecond');
-  const p99 = (phase: Phase) => medianOf(runs, phase, 'p99');
+  const p99 = (phase: Phase) => {
+    const offered = median(runs.filter((run) => run.phase === phase).map((run) => run.perSecond / run.asked!));
+    return offered >= LEAST_SHARE_OF_RATE ? medianOf(runs, phase, 'p99') : NaN;
+  };
   const target = (measure: string, value: number, unit: string, must: number, aim: number): Target => ({
     measure,
     value,
@@ -48,7 +53,7 @@ export function judge({ rows, events }: Plan, runs: readonly Run[], idle: readon
   return rows.map((row) => {
     const { measure, value, unit, must, aim } = targets[row];
     const meets = (limit: number) => (aim > must ? value >= limit : value <= limit);
-    const reached = Number.isNaN(value) ? 'unknown' : meets(aim) ? 'aim' : meets(must) ? 'must' : 'neither';
+    const reached = Number.isNaN(value + must) ? 'unknown' : meets(aim) ? 'aim' : meets(must) ? 'must' : 'neither';
     return { row, measure, value: rounded(value), unit: unit.trim(), must: rounded(must), aim: rounded(aim), reached };
   });
 }
@@ -71,6 +76,7 @@ export function runLine({
   perSecond,
   cpu,
   megabytes,
+  asked,
   p50,
   p99,
   outgoing,
@@ -80,8 +86,8 @@ export function runLine({
   return [
     `${phase.padEnd(16)} ${whole(perSecond).padStart(7)}/s`,
     `${whole(events)} in ${seconds.toFixed(2)} s`,
-    ...(p99 === undefined ? [] : [`p50 ${p50} ms, p99 ${p99} ms`]),
-    ...(megabytes === undefined ? [] : [`peak ${known(megabytes, 0)} MB`]),
+    ...(p99 === undefined ? [] : [`asked for ${whole(asked!)}/s: p50 ${p50} ms, p99 ${p99} ms`]),
+    ...(megabytes ? [`peak ${whole(megabytes)} MB`] : []),
     `CPU s: ${spent.map(([name, time]) => `${name} ${time.toFixed(1)}`).join(', ')}`,
     `${whole(outgoing)} out, state ${digest}`,
   ].join(' | ');
