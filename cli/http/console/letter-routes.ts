@@ -31,7 +31,8 @@ export function letterRoutes(app: FastifyInstance, engine: Engine): void {
     const found = await readLetter(database, request.params.id);
     if (!found) throw new HttpError(404, 'NOT_FOUND', 'No dead letter has this id.');
     const letter = maskedLetter(found);
-    const record = indented(maskedRecord(found.record));
+    const shown = maskedRecord(found.record, found.pipeline);
+    const record = indented({ ...shown, headers: shown.headers.map((header) => header.join(': ')) });
     return { ...rowOf(letter), details: letter.details && indented(letter.details), record };
   });
 

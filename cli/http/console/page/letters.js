@@ -23,11 +23,10 @@ const utc = (time) => time.slice(0, 19).replace('T', ' ');
 export async function showLetters() {
   const request = ++latestRequest;
   const { letter: id, ...place } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  /** @type {[LetterPage | { problem: string } | undefined, LetterDetail | { problem: string } | undefined]} */
-  const [page, letter] = await Promise.all([
-    place.code ? call(`letters?${new URLSearchParams(place).toString()}`) : undefined,
-    id ? call(`letters/${encodeURIComponent(id)}`) : undefined,
-  ]);
+  /** @type {LetterPage | { problem: string } | undefined} */
+  const page = place.code ? await call(`letters?${new URLSearchParams(place).toString()}`) : undefined;
+  /** @type {LetterDetail | { problem: string } | undefined} */
+  const letter = id ? await call(`letters/${encodeURIComponent(id)}`) : undefined;
   if (request !== latestRequest) return;
   show('letters', ...(!page ? [] : 'problem' in page ? [el('p.bad', page.problem)] : listing(page, place)));
   show('letter', ...(!letter ? [] : 'problem' in letter ? [el('p.bad', letter.problem)] : detail(letter)));

@@ -62,11 +62,12 @@ function picture({ topic, eventTypes, stages, sink, publishes }, deadLetterTopic
     const count = STOPPED_AT[stage];
     return el('.box.stage', stage, count && el('small', `${rate(count)} ${count}`));
   });
+  const dead = rate('deadLettered');
   const outputs = el(
     '.outputs',
     publishes.length > 0 &&
       el('.box.topic', el('div', ...publishes.map((name) => el('code', name))), el('b', `${rate('published')} out`)),
-    el('.box.topic.dead', el('code', deadLetterTopic), el('b', `${rate('deadLettered')} dead`)),
+    el('.box.topic', el('code', deadLetterTopic), el(parseFloat(dead) > 0 ? 'b.bad' : 'b', `${dead} dead`)),
   );
   return el('.picture', ...[source, ...steps, el('.box.sink', sink)].flatMap((box) => [box, el('.arrow')]), outputs);
 }
