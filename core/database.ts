@@ -23,7 +23,7 @@ const CLIENT_TIMEOUT_FACTOR = 1.25;
 
 /**
  * Our statements look rows up by key. Statistics gathered while a table was empty would turn them into scans, so
- * the planner is left with index lookups alone.
+ * the planner is left with index lookups alone. Look keys up with `= ANY`: a join may still walk the table per key.
  */
 const PLAN_BY_KEY = ['enable_seqscan', 'enable_hashjoin', 'enable_mergejoin', 'jit']
   .map((setting) => `SET LOCAL ${setting} = off`)

@@ -36,7 +36,6 @@ const FAILURE = {
 export type Failure = RowOf<typeof FAILURE>;
 
 const failures = new RowSet(FAILURE);
-const closings = new RowSet({ id: 'uuid', status: 'text' });
 
 /** The letters that are one of these events (by id or position), or that belong to one of their keys. */
 export async function findLetters(
@@ -92,12 +91,14 @@ export async function closeLetters(
   sql: Sql,
   closed: readonly { id: string; status: LetterStatus }[],
 ): Promise<string[]> {
-  const rows = await closings.run<{ id: string }>(
-    sql,
-    `UPDATE pin_stream.dead_letters AS letter SET status = given.status, closed_at = now()
-     FROM ${closings.given} WHERE letter.id = given.id AND letter.status || '' = 'open'
-     RETURNING encode(uuid_send(letter.id), 'hex') AS id`,
-    closed,
-  );
-  return rows.map((row) => row.id);
+  const ids: string[] = [];
+  for (const [status, letters] of Map.groupBy(closed, (letter) => letter.status)) {
+    const rows = await sql.query<{ id: string }>(
+      `UPDATE pin_stream.dead_letters SET status = $1, closed_at = now()
+       WHERE id = ANY($2::uuid[]) AND status || '' = 'open' RETURNING ${asDigest('id')}`,
+      [status, letters.map(({ id }) => id)],
+    );
+    for (const { id } of rows) ids.push(id);
+  }
+  return ids;
 }

@@ -38,9 +38,8 @@ export function table<const Declared extends Columns>(declaration: {
       const wanted = [...new Set(values)];
       if (wanted.length === 0) return [];
       return sql.query<Stored>(
-        `SELECT ${rowSet.names} FROM unnest($1::${typeOf(column)}[]) AS wanted (_value)
-         JOIN ${name} AS stored ON stored.${pg.escapeIdentifier(column)} = wanted._value
-         ORDER BY stored.${quotedKey} FOR NO KEY UPDATE OF stored`,
+        `SELECT ${rowSet.names} FROM ${name} WHERE ${pg.escapeIdentifier(column)} = ANY($1::${typeOf(column)}[])
+         ORDER BY ${quotedKey} FOR NO KEY UPDATE`,
         [wanted],
       );
     },

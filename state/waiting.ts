@@ -72,8 +72,8 @@ export async function lockWaiting(
   // The concatenation keeps the planner on the index of keys.
   const lock = <Row>(columns: string) =>
     sql.query<Row>(
-      `SELECT ${columns} FROM unnest($3::text[]) AS wanted (_key) JOIN pin_stream.waiting ON key = _key
-       WHERE topology || '' = $1 AND pipeline || '' = $2 ORDER BY arrival FOR UPDATE OF waiting`,
+      `SELECT ${columns} FROM pin_stream.waiting
+       WHERE key = ANY($3::text[]) AND topology || '' = $1 AND pipeline || '' = $2 ORDER BY arrival FOR UPDATE`,
       [topology, pipeline, keys],
     );
   if ((await lock('1')).length === 0) return [];
@@ -98,13 +98,14 @@ export async function addWaiting(
   );
 }
 
+/** The second condition bounds the work when the table was empty at its last vacuum, and the planner thinks it still is. */
 export async function rescheduleWaiting(sql: Sql, tries: readonly NextTry[]): Promise<void> {
   await nextTries.run(
     sql,
     `UPDATE pin_stream.waiting SET code = given.code, dependency = given.dependency, attempts = given.attempts,
        due_at = coalesce(${DUE_AT}, due_at),
        try_at = CASE WHEN given.recheck THEN ${RECHECK_AT} ELSE coalesce(${DUE_AT}, due_at) END
-     FROM ${nextTries.given} WHERE waiting.id = given.id`,
+     FROM ${nextTries.given} WHERE waiting.id = given.id AND waiting.id = ANY($1::text[]::uuid[])`,
     tries,
   );
 }

@@ -42,8 +42,8 @@ export async function wakeForArrivals(sql: Sql): Promise<boolean> {
        RETURNING dependencies
      ), woken AS (
        UPDATE pin_stream.waiting SET try_at = ${WOKEN} WHERE id = ANY(ARRAY(
-         SELECT id FROM taken, unnest(dependencies) AS arrived JOIN pin_stream.waiting ON dependency = arrived
-         ORDER BY arrival FOR UPDATE OF waiting
+         SELECT id FROM pin_stream.waiting WHERE dependency = ANY(ARRAY(SELECT unnest(dependencies) FROM taken))
+         ORDER BY arrival FOR UPDATE
        ))
      )
      SELECT FROM taken`,

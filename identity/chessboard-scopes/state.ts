@@ -66,8 +66,12 @@ async function findHolders(sql: Sql, archived: readonly ProjectEvent[]): Promise
   if (archived.length === 0) return holders;
   await sql.query(
     `DECLARE holders NO SCROLL CURSOR FOR
-     SELECT project_id, user_id FROM (SELECT DISTINCT * FROM unnest($1::uuid[], $2::uuid[])) AS archived (project, developer)
-     JOIN identity.role_assignments ON project_id = project AND company_id = developer AND status = 'Active' AND scope_type = 'Project'`,
+     SELECT project_id, user_id FROM (SELECT DISTINCT * FROM unnest($1::uuid[], $2::uuid[])) AS archived (project, developer),
+     LATERAL (
+       SELECT project_id, user_id FROM identity.role_assignments
+       WHERE project_id = project AND company_id = developer AND status = 'Active' AND scope_type = 'Project'
+       OFFSET 0 -- keeps it one index lookup per project, whatever the statistics say
+     ) AS held`,
     [archived.map(({ payload }) => payload.Id), archived.map(({ payload }) => payload.DeveloperId)],
   );
   for (;;) {

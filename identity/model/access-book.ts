@@ -47,7 +47,7 @@ export class AccessBook {
         `SELECT a.id, a.user_id AS "userId", a.role_id AS "roleId", a.company_id AS "companyId", a.version,
            (SELECT code FROM identity.roles WHERE id = a.role_id) AS "roleCode", a.scope_type AS "scopeType",
            CASE a.scope_type WHEN 'Project' THEN a.project_id WHEN 'ProjectGroup' THEN a.project_group_id ELSE a.company_id END AS "scopeId"
-         FROM unnest($1::uuid[]) AS wanted JOIN identity.role_assignments a ON a.user_id = wanted AND a.status = 'Active'
+         FROM identity.role_assignments a WHERE a.user_id = ANY($1::uuid[]) AND a.status = 'Active'
          ORDER BY a.user_id, a.id FOR NO KEY UPDATE OF a`,
         [userIds.slice(start, start + USERS_PER_PAGE)],
       );
@@ -58,8 +58,8 @@ export class AccessBook {
   async loadSessions(userIds: readonly string[]): Promise<void> {
     if (userIds.length === 0) return;
     const rows = await this.#sql.query<{ id: string; user_id: string }>(
-      `SELECT s.id, s.user_id FROM unnest($1::uuid[]) AS wanted
-       JOIN identity.refresh_sessions s ON s.user_id = wanted AND s.status = 'Active' FOR NO KEY UPDATE OF s`,
+      `SELECT id, user_id FROM identity.refresh_sessions
+       WHERE user_id = ANY($1::uuid[]) AND status = 'Active' FOR NO KEY UPDATE`,
       [userIds],
     );
     for (const [userId, open] of Map.groupBy(rows, (row) => row.user_id))

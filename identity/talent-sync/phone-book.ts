@@ -23,8 +23,7 @@ export class PhoneBook {
     const unknown = [...new Set(claimed)].filter((phone) => phone !== null && !stored.has(phone));
     if (unknown.length > 0) {
       const holders = await sql.query<{ id: string; phone_number: string }>(
-        `SELECT id, phone_number FROM unnest($1::text[]) AS wanted
-         JOIN identity.users ON phone_number = wanted AND status <> 'Archived'`,
+        `SELECT id, phone_number FROM identity.users WHERE phone_number = ANY($1::text[]) AND status <> 'Archived'`,
         [unknown],
       );
       for (const { id, phone_number } of holders) stored.set(phone_number, id);

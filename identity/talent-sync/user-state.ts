@@ -107,8 +107,8 @@ async function readCompanies(sql: Sql, snapshots: readonly UserSnapshot[]) {
     tenantIds.length === 0
       ? []
       : await sql.query<{ tenant_id: string | null; id: string; status: string }>(
-          `SELECT tenant_id, id, status FROM unnest($1::uuid[]) AS tenant_id
-           JOIN identity.companies ON external_talent_tenant_id = tenant_id`,
+          `SELECT external_talent_tenant_id AS tenant_id, id, status FROM identity.companies
+           WHERE external_talent_tenant_id = ANY($1::uuid[])`,
           [tenantIds],
         );
   return new Map(rows.map((company) => [company.tenant_id, company]));

@@ -1,0 +1,67 @@
+import { digest } from '../../core/digest.ts';
+import { TALENT_USERS } from '../../identity/topics.ts';
+import { closeLetters } from '../../state/dead-letters.ts';
+import { lockWaiting, rescheduleWaiting } from '../../state/waiting.ts';
+import { recordArrivals, wakeForArrivals } from '../../state/waking.ts';
+import { startEngine } from '../support/engine.ts';
+
+const [STORED, ASKED] = [5000, 50];
+const pipeline = { topology: 'talent-sync', pipeline: TALENT_USERS };
+const keys = Array.from({ length: ASKED }, (_, index) => `absent-${index}`);
+const nextTry = { code: 'C', dependency: 'd', attempts: 0, delay: null, recheck: false };
+
+let t;
+beforeAll(async () => {
+  t = await startEngine();
+  const shared =
+    'id, topology, pipeline, key, code, record_topic, record_partition, record_offset, record_timestamp, record_headers';
+  const values = `gen_random_uuid(), 'talent-sync', '${TALENT_USERS}', n, 'C', 't', 0, n, 0, '[]'`;
+  await t.db.rows(`
+    ALTER TABLE pin_stream.waiting SET (autovacuum_enabled = false);
+    ALTER TABLE pin_stream.dead_letters SET (autovacuum_enabled = false);
+    INSERT INTO pin_stream.waiting (${shared}, dependency, attempts, due_at, try_at)
+      SELECT ${values}, n, 0, now(), now() FROM generate_series(1, ${STORED}) n;
+    INSERT INTO pin_stream.dead_letters (${shared}, fingerprint, reason, status)
+      SELECT ${values}, gen_random_uuid(), '', 'open' FROM generate_series(1, ${STORED}) n;
+    -- As a vacuum leaves a table that had just drained.
+    UPDATE pg_class SET relpages = 10, reltuples = 0 WHERE oid IN ('pin_stream.waiting'::regclass, 'pin_stream.dead_letters'::regclass)`);
+});
+afterAll(() => t.close());
+
+const rowsVisited = (node) =>
+  (node['Actual Rows'] + (node['Rows Removed by Filter'] ?? 0) + (node['Rows Removed by Join Filter'] ?? 0)) *
+    node['Actual Loops'] +
+  (node.Plans ?? []).reduce((sum, child) => sum + rowsVisited(child), 0);
+
+test.each([
+  ['lockWaiting', (sql) => lockWaiting(sql, pipeline, keys)],
+  [
+    'rescheduleWaiting',
+    (sql) =>
+      rescheduleWaiting(
+        sql,
+        keys.map((key) => ({ ...nextTry, id: digest(key) })),
+      ),
+  ],
+  ['wakeForArrivals', (sql) => recordArrivals(sql, keys).then(() => wakeForArrivals(sql))],
+  [
+    'closeLetters',
+    (sql) =>
+      closeLetters(
+        sql,
+        keys.map((key) => ({ id: digest(key), status: 'resolved' })),
+      ),
+  ],
+])('G5: %s does not walk a table that the statistics call empty', async (_, work) => {
+  let visited = 0;
+  await t.engine.database.transaction((sql) =>
+    work({
+      async query(text, values) {
+        const [row] = await sql.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${text}`, values);
+        visited += rowsVisited(row['QUERY PLAN'][0].Plan);
+        return [];
+      },
+    }),
+  );
+  expect(visited).toBeLessThan(STORED);
+});
