@@ -2,12 +2,12 @@ import { z } from 'zod';
 import { int64, type EventOf } from '../../index.ts';
 import { optionalGuid } from '../model/guid.ts';
 
-/** The fields that we read of it. */
+/** The fields that we read of it. An unreadable one counts as not set: a bad `Version` must not keep grants alive. */
 export const ProjectUpsertedKafkaEvent = z.object({
-  Id: optionalGuid,
+  Id: optionalGuid.catch(null),
   Status: z.union([z.string().trim().toLowerCase(), z.number()]),
-  DeveloperId: optionalGuid,
-  Version: int64.nullish(),
+  DeveloperId: optionalGuid.catch(null),
+  Version: int64.nullish().catch(null),
 });
 
 export type ProjectEvent = EventOf<typeof ProjectUpsertedKafkaEvent>;

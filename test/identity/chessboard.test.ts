@@ -62,12 +62,22 @@ test('an event needs no EventType, and another contract version only warns', asy
   ).toMatchObject({ outcomes: ['no-op'], warnings: ['contract-mismatch'] });
 });
 
+test('an unreadable Version keeps no grant alive, and an unreadable id spoils no other status', async () => {
+  const { project } = await staffedProject();
+  const { outcomes } = await w.run(
+    projectUpserted({ ...project, Version: -1 }),
+    projectUpserted({ Id: 'seven', Status: 'Draft' }),
+  );
+  expect(outcomes).toEqual(['revoked', 'skipped-non-archived']);
+});
+
 const SCOPE_MISSING = 'IDENTITY_CHESSBOARD_SCOPE_MISSING';
 test.each([
   [{ Id: undefined }, SCOPE_MISSING],
   [{ Id: '00000000-0000-0000-0000-000000000000' }, SCOPE_MISSING],
   [{ DeveloperId: null }, SCOPE_MISSING],
   [{ DeveloperId: '' }, SCOPE_MISSING],
+  [{ DeveloperId: 'seven' }, SCOPE_MISSING],
   [{ Status: undefined }, 'MALFORMED_EVENT'],
 ])('%p is dead-lettered as %s, and its version is not remembered', async (fields, code) => {
   const { project } = await staffedProject();
