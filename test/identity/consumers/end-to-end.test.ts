@@ -31,6 +31,7 @@ beforeAll(async () => {
     workers[context] = consumers[context].startWorker([], { env: { ADMIN_TOKEN } });
   }
   await identity.produce([tenantUpserted({ Id: TenantId })]);
+  await Promise.all(Object.values(workers).map((worker) => worker.waitForLog('Joined the group', 150_000)));
 });
 
 afterAll(async () => {
