@@ -53,7 +53,7 @@ export async function runChaos(options: ChaosOptions) {
     ]);
     const servers = { kafka, postgres, redis } as Servers;
     // A small stream gets small batches, so that it too keeps the workers busy.
-    const maxEvents = Math.max(5, Math.min(250, Math.ceil(options.events / 400)));
+    const maxEvents = Math.max(5, Math.min(500, Math.ceil(options.events / 250)));
     deployment = await createDeployment({
       brokers: servers.kafka.url,
       postgres: servers.postgres.url,
@@ -61,7 +61,7 @@ export async function runChaos(options: ChaosOptions) {
       config: shortDelays(maxEvents),
     });
     options.log('the servers are up');
-    return await runOn(deployment, servers, stream, { ...options, topUp: maxEvents * 9 });
+    return await runOn(deployment, servers, stream, { ...options, topUp: maxEvents * 6 });
   } finally {
     // A server may be down, if starting it again is what failed.
     await deployment?.close({ keepTopics: true }).catch(() => {});

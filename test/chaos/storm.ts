@@ -9,6 +9,7 @@ import type { Feeder } from './feeder.ts';
 /** How long healthy servers may see no progress before the workers count as stalled. */
 export const STALL_TIMEOUT = 90_000;
 const QUIET_MS = 300;
+const LARGEST_TOP_UP = 5000;
 const OPEN_WRITES = 'SELECT FROM pg_stat_activity WHERE application_name = $1 AND backend_xid IS NOT NULL';
 
 export interface Storm {
@@ -79,6 +80,9 @@ function workInFlight({ deployment, feeder, scene: { crew, db }, topUp }: Storm,
       quietSince = performance.now();
       await deployment.consumed(0);
       feeder.feedUpTo(feeder.asked + topUp);
+      // A fast machine may finish a small amount between two looks.
+      topUp = Math.min(topUp * 2, LARGEST_TOP_UP);
+      delay /= 2;
     }
     return false;
   };
