@@ -1,42 +1,32 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { LOG_LEVELS } from '../core/logger.ts';
-import { conflictCommand } from './commands/conflict.ts';
-import { describeCommand } from './commands/describe.ts';
-import { dlqCommand } from './commands/dlq.ts';
-import { dumpCommand } from './commands/dump.ts';
-import { explainCommand } from './commands/explain.ts';
-import { generateCommand } from './commands/generate.ts';
-import { loadCommand } from './commands/load.ts';
-import { migrateCommand } from './commands/migrate.ts';
-import { produceCommand } from './commands/produce.ts';
-import { replayCommand } from './commands/replay.ts';
-import { resyncCommand } from './commands/resync.ts';
-import { runCommand } from './commands/run.ts';
-import { statusCommand } from './commands/status.ts';
-import { userCommand } from './commands/user.ts';
 
-const COMMANDS = [
-  runCommand,
-  migrateCommand,
-  describeCommand,
-  replayCommand,
-  produceCommand,
-  dumpCommand,
-  generateCommand,
-  loadCommand,
-  statusCommand,
-  explainCommand,
-  dlqCommand,
-  conflictCommand,
-  resyncCommand,
-  userCommand,
-];
+/** Loaded on demand: the Kafka client alone takes half a second. */
+const COMMANDS: Record<string, () => Promise<Command>> = {
+  run: async () => (await import('./commands/run.ts')).runCommand(),
+  migrate: async () => (await import('./commands/migrate.ts')).migrateCommand(),
+  describe: async () => (await import('./commands/describe.ts')).describeCommand(),
+  replay: async () => (await import('./commands/replay.ts')).replayCommand(),
+  produce: async () => (await import('./commands/produce.ts')).produceCommand(),
+  dump: async () => (await import('./commands/dump.ts')).dumpCommand(),
+  generate: async () => (await import('./commands/generate.ts')).generateCommand(),
+  load: async () => (await import('./commands/load.ts')).loadCommand(),
+  status: async () => (await import('./commands/status.ts')).statusCommand(),
+  explain: async () => (await import('./commands/explain.ts')).explainCommand(),
+  dlq: async () => (await import('./commands/dlq.ts')).dlqCommand(),
+  conflict: async () => (await import('./commands/conflict.ts')).conflictCommand(),
+  resync: async () => (await import('./commands/resync.ts')).resyncCommand(),
+  user: async () => (await import('./commands/user.ts')).userCommand(),
+};
 
-export function createProgram(): Command {
+/** With the command that `name` names, or with all of them if it names none. */
+export async function createProgram(name = ''): Promise<Command> {
   const { version } = createRequire(import.meta.url)('@pin/stream/package.json') as { version: string };
   const program = new Command('pin-stream').description('A Kafka-to-Postgres stream worker').version(version);
-  for (const create of COMMANDS) program.addCommand(create());
+  for (const [known, load] of Object.entries(COMMANDS)) {
+    if (known === name || !Object.hasOwn(COMMANDS, name)) program.addCommand(await load());
+  }
   applyConventions(program);
   return program;
 }

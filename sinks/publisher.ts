@@ -1,4 +1,4 @@
-import type { OutboundRecord } from '../core/record.ts';
+import { recordBytes, type OutboundRecord } from '../core/record.ts';
 
 export type OnDurable = (records: readonly OutboundRecord[]) => void;
 
@@ -11,4 +11,20 @@ export interface Publisher {
    */
   send(topic: string, records: readonly OutboundRecord[], onDurable?: OnDurable): Promise<void>;
   close(): Promise<void>;
+}
+
+/** The broker refuses `record` for its size. The records behind it in its partition were not sent. */
+export class RecordTooLargeError extends Error {
+  override name = 'RecordTooLargeError';
+  readonly #record: OutboundRecord;
+
+  constructor(topic: string, record: OutboundRecord) {
+    super(`Kafka topic ${topic}: a record of ${recordBytes(record)} bytes is larger than the broker accepts`);
+    this.#record = record;
+  }
+
+  /** The very object that was passed to `send`. A getter, so that printing the error shows no payload. */
+  get record(): OutboundRecord {
+    return this.#record;
+  }
 }

@@ -2,8 +2,7 @@ import type { Database } from '../core/database.ts';
 import type { OutboundRecord } from '../core/record.ts';
 import { deleteFromOutbox, readOutbox, type UnsentRecord } from '../state/outbox.ts';
 import { shrinkDeadLetter } from './dead-letter-record.ts';
-import { RecordTooLargeError } from './kafka/kafka-publisher.ts';
-import type { Publisher } from './publisher.ts';
+import { RecordTooLargeError, type Publisher } from './publisher.ts';
 
 /** Sends a topic's rows page by page, until none is left or `goOn`, asked after each page, says no. */
 export async function sendOutbox(

@@ -1,8 +1,8 @@
 import { addressOf, Cluster, leaderOf, leadersOf, type TopicLayout } from '../../core/kafka/cluster.ts';
 import type { BrokerAddress, KafkaConnection } from '../../core/kafka/connection.ts';
 import { hasCode, KafkaError, throughMoves } from '../../core/kafka/kafka-error.ts';
-import { recordBytes, type OutboundRecord } from '../../core/record.ts';
-import type { OnDurable, Publisher } from '../publisher.ts';
+import type { OutboundRecord } from '../../core/record.ts';
+import { RecordTooLargeError, type OnDurable, type Publisher } from '../publisher.ts';
 import { encodeBatch } from './encode-batch.ts';
 import { partitionOf, type Partitioner } from './partition-of.ts';
 import { produceBatches } from './produce-request.ts';
@@ -18,22 +18,6 @@ export interface KafkaPublisherOptions {
   readonly partitioner: Partitioner;
   /** The broker's `message.max.bytes`. Batches stay within it; a larger record goes alone, for the broker to judge. */
   readonly maxRecordBytes: number;
-}
-
-/** The broker refuses `record` for its size. The records behind it in its partition were not sent. */
-export class RecordTooLargeError extends Error {
-  override name = 'RecordTooLargeError';
-  readonly #record: OutboundRecord;
-
-  constructor(topic: string, record: OutboundRecord) {
-    super(`Kafka topic ${topic}: a record of ${recordBytes(record)} bytes is larger than the broker accepts`);
-    this.#record = record;
-  }
-
-  /** The very object that was passed to `send`. A getter, so that printing the error shows no payload. */
-  get record(): OutboundRecord {
-    return this.#record;
-  }
 }
 
 /** Whether a broker answered and said no, as it would to any worker. Such an error names the topic. */
