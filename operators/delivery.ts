@@ -2,7 +2,7 @@ import type { StreamEvent } from '../core/event.ts';
 import { maskQuotesOf } from '../core/mask.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { describeError } from '../core/describe-error.ts';
-import type { OutboxRow } from '../state/outbox.ts';
+import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Decision } from './decision.ts';
 import type { Metadata, MetadataReader } from './metadata.ts';
 
@@ -15,6 +15,8 @@ export interface WireSettings {
   /** The name in force for a topic as declared. */
   readonly topicName: (declared: string) => string;
 }
+
+const NOTHING: readonly never[] = [];
 
 /**
  * One record's way through a pipeline in one transaction. Operators write their verdict here and drop the element,
@@ -34,11 +36,18 @@ export class Delivery {
   storedVersion: bigint | undefined;
   /** Absent if a `filter` removed the event. */
   decision: Decision<unknown, unknown> | undefined;
-  outgoing: readonly OutboxRow[] = [];
+  outgoing: readonly OutboxEvent[] = NOTHING;
 
   constructor(record: StreamRecord, wire: WireSettings) {
     this.record = record;
     this.wire = wire;
+  }
+
+  /** Ends a try, ready for another. What it drops need not outlive the young generation of the heap. */
+  reset(): void {
+    this.view = undefined;
+    this.decision = undefined;
+    this.outgoing = NOTHING;
   }
 }
 

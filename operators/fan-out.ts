@@ -1,7 +1,7 @@
 import { pipe, type MonoTypeOperatorFunction } from 'rxjs';
 import type { StreamEvent } from '../core/event.ts';
 import { uuidV7 } from '../core/uuid-v7.ts';
-import type { OutboxRow } from '../state/outbox.ts';
+import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Raising } from './apply.ts';
 import type { Delivery, Traced } from './delivery.ts';
 import { stringify } from './json.ts';
@@ -28,23 +28,23 @@ export function fanOut<Event extends Traced<StreamEvent> & Raising<unknown>, con
   return pipe(
     announce<Event>({ name: 'fanOut', subjects: topics }),
     step((event, delivery) => {
-      const rows: OutboxRow[] = [];
+      const events: OutboxEvent[] = [];
       let inherited: string | undefined;
       for (const raised of event.raised) {
         for (const outgoing of publish(raised, event)) {
           if (!topics.includes(outgoing.topic)) throw new Error(`fanOut does not declare the topic ${outgoing.topic}`);
-          rows.push(toRow(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
+          events.push(toOutboxEvent(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
         }
       }
       const limit = delivery.wire.maxOutgoingBytes;
-      if (rows.some((row) => exceeds(row, limit))) {
+      if (events.some((outgoing) => exceeds(outgoing, limit))) {
         delivery.decision = {
           reject: 'EVENT_TOO_LARGE',
           reason: `It would publish an event of more than ${limit} bytes.`,
         };
         return undefined;
       }
-      delivery.outgoing = rows;
+      delivery.outgoing = events;
       return event;
     }),
   );
@@ -63,22 +63,22 @@ function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
   );
 }
 
-function toRow(
+function toOutboxEvent(
   { topic, key, type, aggregateType, contractVersion = 1, payload }: Outgoing,
   inherited: string,
   { wire }: Delivery,
-): OutboxRow {
+): OutboxEvent {
   const own =
     header('EventType', type) +
     header('ContractVersion', String(contractVersion)) +
     header('AggregateId', key) +
     header('AggregateType', aggregateType);
   const headers = `[["MessageId","${uuidV7()}"]${own}${inherited}]`;
-  return { dead_letter: false, topic: wire.topicName(topic), key, headers, payload: stringify(payload) };
+  return { topic: wire.topicName(topic), key, headers, payload: stringify(payload) };
 }
 
-function exceeds({ key, headers, payload }: OutboxRow, limit: number): boolean {
-  const units = (key?.length ?? 0) + headers.length + payload.length;
+function exceeds({ key, headers, payload }: OutboxEvent, limit: number): boolean {
+  const units = key.length + headers.length + payload.length;
   // A UTF-16 unit is three bytes at most, so a small event needs no counting.
   return units * 3 > limit && Buffer.byteLength(`${key}${headers}${payload}`) > limit;
 }

@@ -1,7 +1,8 @@
 import type { Sql } from '../core/database.ts';
 import { closeLetters, openLetters, type Failure, type LetterStatus } from '../state/dead-letters.ts';
 import { markInInbox } from '../state/inbox.ts';
-import { appendToOutbox, deadLetterRow, type OutboxRow } from '../state/outbox.ts';
+import { deadLetterBundle, type Bundle } from '../state/outbox-bundles.ts';
+import { appendToOutbox } from '../state/outbox.ts';
 import { fromRecordRow, type PipelineId } from '../state/stored-record.ts';
 import { addWaiting, removeWaiting, rescheduleWaiting, type NewWaitingEvent, type NextTry } from '../state/waiting.ts';
 import { recordArrivals } from '../state/waking.ts';
@@ -22,7 +23,7 @@ export interface LetterChanges {
 export interface BatchWrites {
   readonly marks: readonly string[];
   readonly arrivals: readonly string[];
-  readonly outbox: readonly OutboxRow[];
+  readonly outbox: readonly Bundle[];
   readonly waiting: WaitingChanges;
   readonly letters: LetterChanges;
 }
@@ -51,6 +52,6 @@ export async function writeBatch(
     .map((failure) =>
       deadLetterRecord(fromRecordRow(failure), failure.code, failure.reason, target.wire.maxOutgoingBytes),
     )
-    .map((record) => deadLetterRow(target.deadLetterTopic, record));
+    .map((record) => deadLetterBundle(target.deadLetterTopic, record));
   await appendToOutbox(sql, [...outbox, ...deadLetters]);
 }

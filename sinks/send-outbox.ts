@@ -1,6 +1,7 @@
 import type { Database } from '../core/database.ts';
 import type { OutboundRecord } from '../core/record.ts';
-import { deleteFromOutbox, readOutbox, type UnsentRecord } from '../state/outbox.ts';
+import type { UnsentRecord } from '../state/outbox-bundles.ts';
+import { deleteFromOutbox, readOutbox } from '../state/outbox.ts';
 import { shrinkDeadLetter } from './dead-letter-record.ts';
 import { RecordTooLargeError, type Publisher } from './publisher.ts';
 

@@ -50,19 +50,19 @@ export function encodeBatch(
 
 // Each writer takes the position to write at, and returns the position after what it wrote.
 
-function writeRecord(start: number, record: OutboundRecord, timeDelta: number, index: number): number {
-  const needed = start + mostBytes(record);
+function writeRecord(start: number, { key, value, headers }: OutboundRecord, timeDelta: number, index: number): number {
+  const needed = start + mostBytes(key, value, headers);
   if (needed > scratch.length) scratch = Buffer.concat([scratch], Math.max(needed, 2 * scratch.length));
   const body = start + 2;
   let at = writeVarint(body, 0); // Attributes
   at = writeVarint(writeVarint(at, timeDelta), index);
-  at = writeField(writeField(at, record.key), record.value);
-  at = writeVarint(at, record.headers.length);
-  for (const header of record.headers) at = writeField(writeField(at, header[0]), header[1]);
+  at = writeField(writeField(at, key), value);
+  at = writeVarint(at, headers.length);
+  for (const header of headers) at = writeField(writeField(at, header[0]), header[1]);
   return prefixLength(start, body, at);
 }
 
-function mostBytes({ key, value, headers }: OutboundRecord): number {
+function mostBytes(key: Field, value: Field, headers: OutboundRecord['headers']): number {
   let length = (key?.length ?? 0) + (value?.length ?? 0);
   for (const header of headers) length += header[0].length + (header[1]?.length ?? 0);
   // A UTF-16 unit takes at most 3 bytes of UTF-8.

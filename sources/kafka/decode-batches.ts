@@ -77,6 +77,7 @@ function readRecords(batch: Buffer, topic: string, partition: number, from: numb
   const baseTimestamp = readInt64(batch, BATCH.baseTimestamp);
   const body = decompress(batch.subarray(BATCH.records), attributes & CODEC);
   const fields = new FieldReader(body);
+  const names: string[] = [];
 
   for (let index = 0; index < count; index++) {
     fields.varint(); // The record's length
@@ -85,8 +86,8 @@ function readRecords(batch: Buffer, topic: string, partition: number, from: numb
     const offset = baseOffset + fields.varint();
     const key = fields.bytes();
     const value = fields.bytes();
-    const headers: Header[] = [];
-    for (let left = fields.varint(); left > 0; left--) headers.push([fields.text(), fields.bytes()]);
+    const headers = new Array<Header>(fields.varint());
+    for (let at = 0; at < headers.length; at++) headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
     if (offset < from) continue;
     records.push({ topic, partition, offset, timestamp: appendTime ?? createTime, key, value, headers });
   }
@@ -131,8 +132,16 @@ class FieldReader {
     return length < 0 ? null : this.#body.subarray(this.#at, (this.#at += length));
   }
 
-  text(): string {
+  /** Returns `likely` itself if the bytes spell it in ASCII: records mostly repeat the header names of the one before. */
+  text(likely = ''): string {
     const length = this.varint();
-    return this.#body.toString('utf8', this.#at, (this.#at += length));
+    const start = this.#at;
+    this.#at += length;
+    let same = likely.length === length;
+    for (let index = 0; same && index < length; index++) {
+      const byte = this.#body[start + index]!;
+      same = byte < 0x80 && byte === likely.charCodeAt(index);
+    }
+    return same ? likely : this.#body.toString('utf8', start, this.#at);
   }
 }

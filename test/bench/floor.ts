@@ -9,6 +9,7 @@ import pg from 'pg';
 import copy from 'pg-copy-streams';
 import { Arrivals } from '../../cli/load/arrivals.ts';
 import type { Rig } from '../../cli/load/rig.ts';
+import { Bundler } from '../../state/outbox-bundles.ts';
 import { appendToOutbox } from '../../state/outbox.ts';
 import { startCpuClock } from './usage.ts';
 import { verify } from './verify.ts';
@@ -32,18 +33,14 @@ async function withClient<Result>({ databaseUrl }: Rig, work: (client: pg.Client
 
 /** Takes them from a finished run, whose outbox it fills again from the output topics. */
 export async function takeRows(rig: Rig): Promise<FloorRows> {
-  await new Arrivals(rig).read((records) =>
-    appendToOutbox(
-      rig.database,
-      records.map(({ topic, key, value, headers }) => ({
-        dead_letter: false,
-        topic,
-        key: String(key),
-        headers: JSON.stringify(headers.map(([name, content]) => [name, String(content)])),
-        payload: String(value),
-      })),
-    ),
-  );
+  await new Arrivals(rig).read((records) => {
+    const bundler = new Bundler();
+    for (const { topic, key, value, headers } of records) {
+      const texts = headers.map(([name, content]) => [name, String(content)]);
+      bundler.add({ topic, key: String(key), headers: JSON.stringify(texts), payload: String(value) });
+    }
+    return appendToOutbox(rig.database, bundler.finish());
+  });
   return withClient(rig, async (client) => {
     const rows: FloorRows = new Map();
     for (const table of TABLES) rows.set(table, await client.query(copy.to(`COPY ${table} TO STDOUT`)).toArray());

@@ -11,7 +11,7 @@ import type { StreamEvent } from '../../core/event.ts';
 import { asHandler } from '../../core/failure.ts';
 import type { Decision } from '../../operators/decision.ts';
 import type { BatchWrites } from '../../sinks/postgres.ts';
-import type { OutboxRow } from '../../state/outbox.ts';
+import { Bundler } from '../../state/outbox-bundles.ts';
 import type { LoadedState } from '../../state/state.ts';
 import { storable } from '../../state/stored-record.ts';
 import type { EventResult } from '../report.ts';
@@ -42,7 +42,7 @@ export class Judge {
   readonly #marks: string[] = [];
   readonly #rejected: string[] = [];
   readonly #arrivals: string[] = [];
-  readonly #outbox: OutboxRow[] = [];
+  readonly #outbox = new Bundler();
 
   constructor(memory: Memory, waitDelays: readonly number[], known: readonly Entry[]) {
     this.#seen = memory.seen;
@@ -78,7 +78,7 @@ export class Judge {
 
   writes(): BatchWrites {
     const [waiting, letters] = [this.#waiting.changes(), this.#letters.changes()];
-    return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox, waiting, letters };
+    return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox.finish(), waiting, letters };
   }
 
   /** Inbox ids of the events that end as dead letters. */
@@ -99,8 +99,13 @@ export class Judge {
   #try(entry: Entry, bench: Bench): boolean {
     if (entry.item.waiting) this.#tried.add(entry);
     const decision = this.#decisionOn(entry, bench);
-    if (!('waitFor' in decision)) return this.#conclude(entry, decision, bench);
+    const created =
+      'waitFor' in decision ? this.#defer(entry, decision, bench) : this.#conclude(entry, decision, bench);
+    if (entry.event) entry.reset();
+    return created;
+  }
 
+  #defer(entry: Entry, decision: Exclude<AnyDecision, Final>, bench: Bench): boolean {
     const { code, reason, waitFor, stateIfExpired } = decision;
     const before = this.#waiting.scheduleOf(entry);
     if (!this.#waiting.defer(entry, code, waitFor))
@@ -113,8 +118,6 @@ export class Judge {
     const { event, item } = entry;
     if (this.#wasHandled(entry)) return DUPLICATE;
     if (item.condemned || !event) return item.condemned ?? entry.decision ?? FILTERED;
-    entry.decision = undefined;
-    entry.outgoing = [];
     entry.view = asHandler(() => state?.read(event));
     send(entry);
     return entry.decision ?? FILTERED;
@@ -125,7 +128,7 @@ export class Judge {
     const retried = this.#waiting.holds(entry);
     this.#waiting.end(entry);
     if (decision.state !== undefined && event) asHandler(() => state?.keep(decision.state, event));
-    if (decision.events) for (const row of entry.outgoing) this.#outbox.push(row);
+    if (decision.events) for (const outgoing of entry.outgoing) this.#outbox.add(outgoing);
 
     if ('reject' in decision) {
       if (inboxId) this.#rejected.push(inboxId);

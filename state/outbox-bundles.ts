@@ -1,0 +1,95 @@
+/**
+ * A batch's events for one topic are stored together, as the lines of a bundle. A row each would be a third of
+ * Postgres's work, and the dead rows would slow the relay until the next vacuum.
+ */
+import type { OutboundRecord } from '../core/record.ts';
+import { fromBase64, packHeaders, toBase64, unpackHeaders } from './stored-record.ts';
+
+/** An event for the outbox. `headers` and `payload` are JSON, with no tab or line break. */
+export interface OutboxEvent {
+  readonly topic: string;
+  readonly key: string;
+  readonly headers: string;
+  readonly payload: string;
+}
+
+export interface Bundle {
+  readonly dead_letter: boolean;
+  readonly topic: string;
+  readonly events: number;
+  readonly lines: string;
+}
+
+/** A bundle is closed once it has this many characters. */
+const BUNDLE_LENGTH = 100_000;
+
+/** Packs events as they come: one long text is far less work for the garbage collector than their many pieces. */
+export class Bundler {
+  readonly #closed: Bundle[] = [];
+  readonly #open = new Map<string, { lines: string[]; length: number }>();
+
+  add({ topic, key, headers, payload }: OutboxEvent): void {
+    const line = `${JSON.stringify(key.toWellFormed())}\t${headers}\t${payload}`;
+    const open = this.#open.get(topic) ?? { lines: [], length: 0 };
+    if (open.lines.push(line) === 1) this.#open.set(topic, open);
+    open.length += line.length;
+    if (open.length >= BUNDLE_LENGTH) this.#close(topic, open.lines);
+  }
+
+  /** All that was added, in order within each topic. */
+  finish(): Bundle[] {
+    for (const [topic, { lines }] of this.#open) this.#close(topic, lines);
+    return this.#closed;
+  }
+
+  #close(topic: string, lines: readonly string[]): void {
+    this.#open.delete(topic);
+    this.#closed.push({ dead_letter: false, topic, events: lines.length, lines: lines.join('\n') });
+  }
+}
+
+/** A dead letter may hold any bytes, so its key, value and header values are base64. */
+export function deadLetterBundle(topic: string, { key, value, headers }: OutboundRecord): Bundle {
+  const lines = [JSON.stringify(toBase64(key)), packHeaders(headers), JSON.stringify(toBase64(value))].join('\t');
+  return { dead_letter: true, topic, events: 1, lines };
+}
+
+/** An event as the relay sends it. */
+export interface UnsentRecord extends OutboundRecord {
+  readonly bundle: string;
+  readonly line: string;
+  readonly deadLetter: boolean;
+}
+
+export function unbundle(bundle: string, deadLetter: boolean, lines: string): UnsentRecord[] {
+  if (!deadLetter) return lines.split('\n').map((line) => new UnsentEvent(bundle, line));
+  const [key = '', headers = '', value = ''] = lines.split('\t');
+  const bytes = (json: string) => fromBase64(JSON.parse(json) as string | null);
+  return [{ bundle, line: lines, deadLetter, key: bytes(key), value: bytes(value), headers: unpackHeaders(headers) }];
+}
+
+/** Its parts are read from the line when they are needed, so that they are garbage before the broker has answered. */
+class UnsentEvent implements UnsentRecord {
+  readonly bundle: string;
+  readonly line: string;
+  readonly deadLetter = false;
+  readonly key: string;
+  readonly #keyEnd: number;
+  readonly #headersEnd: number;
+
+  constructor(bundle: string, line: string) {
+    this.bundle = bundle;
+    this.line = line;
+    this.#keyEnd = line.indexOf('\t');
+    this.#headersEnd = line.indexOf('\t', this.#keyEnd + 1);
+    this.key = JSON.parse(line.slice(0, this.#keyEnd)) as string;
+  }
+
+  get headers(): [string, string][] {
+    return JSON.parse(this.line.slice(this.#keyEnd + 1, this.#headersEnd)) as [string, string][];
+  }
+
+  get value(): string {
+    return this.line.slice(this.#headersEnd + 1);
+  }
+}
