@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
+import { TOPIC_NAME } from '../core/kafka/topic-name.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
 
@@ -20,7 +21,7 @@ export function share(text: string): number {
 }
 
 export function topicName(text: string): string {
-  if (/^[\w.-]{1,249}$/.test(text)) return text;
+  if (TOPIC_NAME.test(text)) return text;
   throw new InvalidArgumentError("A topic's name has only Latin letters, digits, '.', '_' and '-'.");
 }
 

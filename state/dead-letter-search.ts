@@ -1,4 +1,5 @@
 import type { Sql } from '../core/database.ts';
+import { GUID } from '../core/guid.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { readLetterRecords, type LetterStatus } from './dead-letters.ts';
 import { asDigest, storable, type PipelineId } from './stored-record.ts';
@@ -38,8 +39,6 @@ export interface QueuedLetter extends PipelineId {
   readonly id: string;
   readonly bytes: number;
 }
-
-const GUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 const MATCHING = `FROM pin_stream.dead_letters AS letter
   WHERE ($1::uuid[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR topology = $2) AND ($3::text IS NULL OR code = $3)

@@ -3,6 +3,7 @@
  * plainly an id, an enum, a number or a time, judged by both its shape and the name of its field.
  */
 import { isUtf8 } from 'node:buffer';
+import { GUID } from '../../core/guid.ts';
 import { maskText } from '../../core/mask.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { TALENT_TENANTS } from '../../identity/topics.ts';
@@ -18,7 +19,6 @@ export interface ShownRecord extends Pick<StreamRecord, 'topic' | 'partition' | 
 const MASK = '***';
 const MAX_DEPTH = 20;
 
-const GUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}$/;
 const TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]{0,13}(Z|[+-][\d:]{2,5})?$/;
 const PHONE_OR_EMAIL = /^(\+?\d\*{3}\d{4}|.\*{3}@[\p{L}\d-]+)$/u;

@@ -14,10 +14,10 @@ import {
   type Tracer,
 } from '@opentelemetry/api';
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { GUID } from '../../core/guid.ts';
 import type { BatchReport, EventResult, StageTime } from '../../topology/report.ts';
 
 const STORAGE_STAGES: readonly StageTime['stage'][] = ['dedupe', 'load', 'save', 'commit'];
-const GUID = /^[\da-f]{8}-[\da-f-]{27}$/i;
 const propagator = new W3CTraceContextPropagator();
 
 const endOf = ({ start, duration }: StageTime) => start + duration;

@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { TOPIC_NAME } from '../../core/kafka/topic-name.ts';
 import { METADATA_FIELDS, type MetadataField } from '../../operators/metadata.ts';
 import type { Topology } from '../topology.ts';
 import { age, delay, size, timeout } from './units.ts';
 
 const count = z.int().positive();
-const topicName = z.string().regex(/^[\w.-]{1,249}$/, 'expected a Kafka topic name');
+const topicName = z.string().regex(TOPIC_NAME, 'expected a Kafka topic name');
 
 /** A heading with nothing under it is an empty section. */
 function section<Schema extends z.ZodType>(schema: Schema) {

@@ -1,0 +1,2 @@
+/** The names that Kafka accepts for a topic. */
+export const TOPIC_NAME = /^[\w.-]{1,249}$/;
