@@ -4,7 +4,7 @@ import { kafkaConnection, type KafkaConnection } from '../core/kafka/connection.
 import { createLogger, type Logger, type LogLevel } from '../core/logger.ts';
 import { builtInTopologies } from '../identity/topologies.ts';
 import { loadConfig } from '../topology/config/config-file.ts';
-import type { Config } from '../topology/config/config.ts';
+import type { ActiveTopology, Config } from '../topology/config/config.ts';
 import { openEngine, type Engine } from '../topology/engine.ts';
 
 /** The flags that every command takes. */
@@ -24,6 +24,13 @@ export function readConfig({ config }: CommonFlags, options?: { reload: boolean 
 
 export async function openContext(flags: CommonFlags, defaultLevel: LogLevel = 'warn'): Promise<Context> {
   return { config: await readConfig(flags), logger: createLogger(flags.logLevel ?? defaultLevel) };
+}
+
+export function enabledTopology({ topologies }: Config, name: string): ActiveTopology {
+  const topology = topologies.find((each) => each.name === name);
+  if (topology) return topology;
+  const enabled = topologies.map((each) => each.name).join(', ') || 'none';
+  throw new UsageError(`The topology ${name} is not enabled in this config, which has: ${enabled}`);
 }
 
 export function openDatabase({ settings }: Config, url = process.env.DATABASE_URL): Database {

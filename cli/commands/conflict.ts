@@ -6,9 +6,9 @@ import { PHONE_CONFLICT } from '../../identity/talent-sync/sync-state.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import type { Engine } from '../../topology/engine.ts';
 import { resubmitLetters, type Resubmission } from '../../topology/resubmit.ts';
-import type { CommonFlags } from '../context.ts';
+import { guidArgument } from '../arguments.ts';
+import { enabledTopology, type CommonFlags } from '../context.ts';
 import { printJson, printLines } from '../output.ts';
-import { enabledTopology, guidArgument } from '../repair/arguments.ts';
 import { onEngine } from '../repair/connections.ts';
 import { resubmissionLines } from '../repair/tables.ts';
 

@@ -5,8 +5,8 @@ import { stringify } from '../../operators/json.ts';
 import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
 import { topologyNeedingRedis } from '../../topology/engine.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
+import { wholeNumber } from '../arguments.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
-import { wholeNumber } from '../dump-flags.ts';
 import { printJson, printLines, tableLines } from '../output.ts';
 import { onDatabase, onEngine } from '../repair/connections.ts';
 import {

@@ -8,8 +8,8 @@ import { Mask } from '../../identity/samples/mask.ts';
 import type { TalentSyncOptions } from '../../identity/talent-sync/options.ts';
 import { readTopics } from '../../sources/kafka/read-topic.ts';
 import type { Settings } from '../../topology/config/schema.ts';
+import { offsetOrTime, topicName } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
-import { offsetOrTime, topicName } from '../dump-flags.ts';
 import { writeDump } from '../write-dump.ts';
 
 interface Flags extends CommonFlags {

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { identityMigrations } from '../../identity/migrations/index.ts';
+import { guidArgument } from '../arguments.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
 import { printJson, printLines } from '../output.ts';
-import { guidArgument } from '../repair/arguments.ts';
 import { onDatabase } from '../repair/connections.ts';
 import { gather, type Explanation } from '../repair/explanation.ts';
 import { letterTable, outboxSection, section } from '../repair/tables.ts';

@@ -2,8 +2,8 @@ import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
 import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import { share, wholeNumber } from '../arguments.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
-import { share, wholeNumber } from '../dump-flags.ts';
 import { writeDump } from '../write-dump.ts';
 
 type Flags = Omit<GenerateOptions, 'partitionOf'> & CommonFlags & { out: string };

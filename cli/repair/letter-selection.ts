@@ -3,7 +3,8 @@ import type { Sql } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
 import { countLetters, isLetterId, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
 import type { Config } from '../../topology/config/config.ts';
-import { enabledTopology, filledArgument, timeArgument } from './arguments.ts';
+import { filledArgument, timeArgument } from '../arguments.ts';
+import { enabledTopology } from '../context.ts';
 
 export interface Selectors {
   readonly topology?: string;

@@ -1,7 +1,7 @@
 // `./dev bench`: the worker against a hand-written consumer and against COPY, on the same servers, tables and input.
 import { availableParallelism, cpus, release, totalmem, type } from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
-import { wholeNumber } from '../../cli/dump-flags.ts';
+import { wholeNumber } from '../../cli/arguments.ts';
 import { openDatabase } from '../../cli/context.ts';
 import { printJson, printLines } from '../../cli/output.ts';
 import { openBench, type Bench } from './bench.ts';

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { wholeNumber } from '../../cli/dump-flags.ts';
+import { wholeNumber } from '../../cli/arguments.ts';
 import { printLines, tableLines } from '../../cli/output.ts';
 import { checkout } from '../services/host.ts';
 import { scratchDirectory } from '../services/scratch.ts';

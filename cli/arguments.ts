@@ -1,6 +1,8 @@
+/** Parsers of the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
 import { TOPIC_NAME } from '../core/kafka/topic-name.ts';
+import { guid } from '../identity/model/guid.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
 
@@ -25,9 +27,31 @@ export function topicName(text: string): string {
   throw new InvalidArgumentError("A topic's name has only Latin letters, digits, '.', '_' and '-'.");
 }
 
-/** A time without a zone is UTC. */
+export function guidArgument(text: string): string {
+  const { data } = guid.safeParse(text.trim());
+  if (data) return data;
+  throw new InvalidArgumentError('Give a Guid, such as 0b9f5a52-7c1e-4d36-9a40-3f2e8c6d1b77.');
+}
+
+/** An empty value is most often a shell variable that was not set. */
+export function filledArgument(text: string): string {
+  if (text.trim()) return text;
+  throw new InvalidArgumentError('It is empty.');
+}
+
 export function offsetOrTime(text: string): number | Date {
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  if (ISO_TIME.safeParse(text).success) return new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+  const position = /^\d{1,15}$/.test(text) ? Number(text) : readTime(text);
+  if (position !== undefined) return position;
   throw new InvalidArgumentError('Give an offset, or a time such as 2026-03-01T12:00:00+03:00.');
+}
+
+export function timeArgument(text: string): Date {
+  const time = readTime(text);
+  if (time) return time;
+  throw new InvalidArgumentError('Give a time such as 2026-03-01T12:00:00+03:00.');
+}
+
+/** A time without a zone is UTC. */
+function readTime(text: string): Date | undefined {
+  return ISO_TIME.safeParse(text).success ? new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text) : undefined;
 }
