@@ -5,12 +5,11 @@ import { UsageError } from '../../core/errors.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
 import type { Publisher } from '../../sinks/publisher.ts';
-import { readDumps } from '../../sources/dump/read-dumps.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
-import { printable, printJson, printLines, tableLines } from '../output.ts';
+import { DumpInput } from '../dump-input.ts';
+import { printJson, printLines, tableLines } from '../output.ts';
 import { atRate } from '../pacing.ts';
-import { startProgress } from '../progress.ts';
 
 interface Flags extends CommonFlags {
   brokers: string;
@@ -39,20 +38,11 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
   const connection = kafkaOf(config, flags.brokers);
   const admin = new KafkaAdmin(connection);
   const publisher = new KafkaPublisher({ connection, ...kafka });
-  const progress = startProgress('Producing', 'bytes');
+  const input = new DumpInput('Producing', paths, flags.topic);
   const topics = new Map<string, number>();
   const started = performance.now();
-  let unreadable = 0;
   try {
-    const chunks = readDumps(paths, {
-      topic: flags.topic,
-      onProgress: (done, total) => progress.update(done, total),
-      onUnreadable({ file, line, reason }) {
-        unreadable++;
-        progress.note(printable(`${file}:${line}: ${reason}`));
-      },
-    });
-    for await (const chunk of flags.rate ? atRate(chunks, flags.rate) : chunks) {
+    for await (const chunk of flags.rate ? atRate(input.chunks, flags.rate) : input.chunks) {
       for (const [topic, records] of Map.groupBy(chunk, (record) => record.topic)) {
         if (!topics.has(topic) && (flags.createTopics ?? kafka.createTopics)) await admin.createTopics([topic], kafka);
         await send(publisher, topic, records);
@@ -60,9 +50,10 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
       }
     }
   } finally {
-    progress.stop();
+    input.removeBar();
     await Promise.all([publisher.close(), admin.close()]);
   }
+  const { unreadable } = input;
   const seconds = Math.round(performance.now() - started) / 1000;
   const records = topics.values().reduce((a, b) => a + b, 0);
   const summary = `Sent ${records} records in ${seconds.toFixed(1)} s${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`;

@@ -1,14 +1,13 @@
 import { Command, Option } from 'commander';
 import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
 import { UsageError } from '../../core/errors.ts';
-import { readDumps } from '../../sources/dump/read-dumps.ts';
 import { migrate } from '../../state/migrate.ts';
 import { openEngine, topologyNeedingRedis, type Engine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
 import { openContext, openDatabase, type CommonFlags } from '../context.ts';
+import { DumpInput } from '../dump-input.ts';
 import { printJson, printLines, tableLines } from '../output.ts';
-import { startProgress } from '../progress.ts';
 import { withOutFile } from '../replay/out-file.ts';
 import { OutcomeCounts } from '../replay/outcome-counts.ts';
 import { OutcomeFile } from '../replay/outcome-file.ts';
@@ -45,28 +44,21 @@ async function replayDumps(paths: string[], flags: Flags): Promise<void> {
   if (flags.out === '-' || flags.outcomes === '-')
     throw new UsageError('The counts go to standard output: name a file for --out and --outcomes');
 
-  const progress = startProgress('Replaying', 'bytes');
-  let unreadable = 0;
+  const input = new DumpInput('Replaying', paths, flags.topic);
   try {
-    const records = readDumps(paths, {
-      topic: flags.topic,
-      onProgress: (done, total) => progress.update(done, total),
-      onUnreadable({ file, line, reason }) {
-        unreadable++;
-        progress.note(`${file}:${line}: ${reason}`);
-      },
-    });
     const database = flags.database
       ? openDatabase(context.config, flags.database)
       : await openEmbeddedDatabase(flags.dataDir);
     const engine = await openEngine({ ...context, database, redisUrl: flags.redis });
-    const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
-    progress.stop();
-    print({ ...result, unreadable }, flags);
+    const result = await measure(engine, paths, flags, () => replay(engine, input.chunks)).finally(() =>
+      engine.close(),
+    );
+    input.removeBar();
+    print({ ...result, unreadable: input.unreadable }, flags);
   } finally {
-    progress.stop();
+    input.removeBar();
   }
-  if (unreadable > 0) process.exitCode = 1;
+  if (input.unreadable > 0) process.exitCode = 1;
 }
 
 async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags, work: () => Promise<void>) {

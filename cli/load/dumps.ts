@@ -3,8 +3,7 @@ import type { StreamRecord } from '../../core/record.ts';
 import { dumpSize } from '../../sources/dump/dump-bytes.ts';
 import { readDumps } from '../../sources/dump/read-dumps.ts';
 import type { Config } from '../../topology/config/config.ts';
-import { printable } from '../output.ts';
-import { startProgress } from '../progress.ts';
+import { DumpInput } from '../dump-input.ts';
 
 export interface Dumps {
   readonly records: number;
@@ -20,18 +19,10 @@ export async function surveyDumps(paths: string[], topic: string | undefined, co
   if ((await Promise.all(paths.map(dumpSize))).includes(undefined))
     throw new UsageError('load reads its dumps more than once: give files, not a pipe');
   const known = new Set(config.topologies.flatMap(({ pipelines }) => pipelines.map((pipeline) => pipeline.topic)));
-  const progress = startProgress('Checking', 'bytes');
-  let [records, unreadable] = [0, 0];
+  const input = new DumpInput('Checking', paths, topic);
+  let records = 0;
   try {
-    const chunks = readDumps(paths, {
-      topic,
-      onProgress: (done, total) => progress.update(done, total),
-      onUnreadable({ file, line, reason }) {
-        unreadable++;
-        progress.note(printable(`${file}:${line}: ${reason}`));
-      },
-    });
-    for await (const chunk of chunks) {
+    for await (const chunk of input.chunks) {
       const stranger = chunk.find((record) => !known.has(record.topic));
       if (stranger) {
         const cure = `Pass --topic with one of: ${[...known].join(', ')}.`;
@@ -41,8 +32,8 @@ export async function surveyDumps(paths: string[], topic: string | undefined, co
       if (records > MOST_RECORDS) throw new UsageError(`load takes ${MOST_RECORDS} records at most`);
     }
   } finally {
-    progress.stop();
+    input.removeBar();
   }
   if (records === 0) throw new UsageError('The dumps hold no record');
-  return { records, unreadable, read: () => readDumps(paths, { topic, onUnreadable() {} }) };
+  return { records, unreadable: input.unreadable, read: () => readDumps(paths, { topic, onUnreadable() {} }) };
 }

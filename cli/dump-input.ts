@@ -1,0 +1,28 @@
+import type { StreamRecord } from '../core/record.ts';
+import { readDumps } from '../sources/dump/read-dumps.ts';
+import { printable } from './output.ts';
+import { startProgress, type Progress } from './progress.ts';
+
+/** A command's dumps, read under a progress bar. What cannot be read is named on standard error, and counted. */
+export class DumpInput {
+  readonly chunks: AsyncIterable<StreamRecord[]>;
+  unreadable = 0;
+  readonly #progress: Progress;
+
+  constructor(label: string, paths: string[], topic: string | undefined) {
+    this.#progress = startProgress(label, 'bytes');
+    this.chunks = readDumps(paths, {
+      topic,
+      onProgress: (done, total) => this.#progress.update(done, total),
+      onUnreadable: ({ file, line, reason }) => {
+        this.unreadable++;
+        this.#progress.note(printable(`${file}:${line}: ${reason}`));
+      },
+    });
+  }
+
+  /** Call it in a `finally`, and before printing a result. */
+  removeBar(): void {
+    this.#progress.stop();
+  }
+}
