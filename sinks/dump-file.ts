@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { fdatasyncSync, fstatSync } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { UsageError } from '../core/errors.ts';
-import { describeFileError } from '../core/file-error.ts';
+import { describeFileError, isAmongFiles } from '../core/files.ts';
 import type { OutboundRecord, StreamRecord } from '../core/record.ts';
 import { partitionOf, type Partitioner } from './kafka/partition-of.ts';
 import type { Publisher } from './publisher.ts';
@@ -108,8 +108,7 @@ function standardOutput(): Output {
 }
 
 async function fileOutput(path: string, inputs: readonly string[]): Promise<Output> {
-  const [existing, ...read] = await Promise.all([path, ...inputs].map((each) => stat(each).catch(() => undefined)));
-  if (existing?.isFile() && read.some((input) => input?.ino === existing.ino && input.dev === existing.dev)) {
+  if (isAmongFiles(path, inputs)) {
     throw new UsageError(`Cannot write the dump ${path}: it is also being read; choose another file`);
   }
   const file = await open(path, 'w').catch((error: unknown) => {

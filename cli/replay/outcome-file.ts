@@ -1,6 +1,6 @@
-import { closeSync, openSync, statSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { UsageError } from '../../core/errors.ts';
-import { describeFileError } from '../../core/file-error.ts';
+import { describeFileError, isAmongFiles } from '../../core/files.ts';
 import type { EventResult } from '../../topology/report.ts';
 
 /** One JSON line for each outcome. */
@@ -11,12 +11,7 @@ export class OutcomeFile {
   /** `others` are the files that the same command reads or writes. */
   constructor(path: string, others: readonly string[]) {
     try {
-      const own = statSync(path, { throwIfNoEntry: false });
-      const same = (other: string) => {
-        const found = statSync(other, { throwIfNoEntry: false });
-        return own?.isFile() && found?.ino === own.ino && found.dev === own.dev;
-      };
-      if (others.some(same)) throw new Error('this command also reads or writes it as a dump');
+      if (isAmongFiles(path, others)) throw new Error('this command also reads or writes it as a dump');
       this.#descriptor = openSync(path, 'w');
     } catch (error) {
       throw new UsageError(`Cannot write ${path}: ${describeFileError(error)}`);

@@ -3,7 +3,7 @@ import { access, stat } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { UsageError } from '../../core/errors.ts';
-import { describeFileError } from '../../core/file-error.ts';
+import { describeFileError } from '../../core/files.ts';
 
 const CHUNK_BYTES = 128 * 1024;
 
