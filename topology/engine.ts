@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Database } from '../core/database.ts';
+import { UsageError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
 import { connectRedis } from '../core/redis.ts';
 import { RedisMarks } from '../state/redis-marks.ts';
@@ -39,4 +40,10 @@ export async function openEngine(
 /** The name of a topology that cannot run without Redis, if there is one. */
 export function topologyNeedingRedis({ topologies }: Config): string | undefined {
   return topologies.find(({ pipelines }) => pipelines.some(({ declaration }) => declaration.state.needsRedis))?.name;
+}
+
+/** Refuses to go on without Redis if a topology writes to it. `cure` says how the caller takes its address. */
+export function requireRedisIfNeeded(config: Config, isGiven: boolean, cure: string): void {
+  const topology = topologyNeedingRedis(config);
+  if (topology && !isGiven) throw new UsageError(`${topology} writes to Redis: ${cure}`);
 }

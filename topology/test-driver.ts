@@ -59,14 +59,13 @@ export async function testTopology(
   // Declaring a topology should not load the engine.
   const { openEmbeddedDatabase } = await import('../core/embedded-database.ts');
   const { createLogger } = await import('../core/logger.ts');
-  const { openEngine, topologyNeedingRedis } = await import('./engine.ts');
+  const { openEngine, requireRedisIfNeeded } = await import('./engine.ts');
   const { drainWaiting } = await import('./replay.ts');
 
   const config = resolveConfig(document, [{ ...topology, enabled: true }]);
   const [active] = config.topologies;
   if (!active) throw new UsageError(`The config disables ${topology.name}.`);
-  if (topologyNeedingRedis(config) && !redisUrl)
-    throw new UsageError(`${topology.name} writes to Redis: pass redisUrl`);
+  requireRedisIfNeeded(config, Boolean(redisUrl), 'pass redisUrl');
   const database = await openEmbeddedDatabase();
   const engine = await openEngine({ config, database, redisUrl, logger: createLogger('silent', { write() {} }) });
   try {

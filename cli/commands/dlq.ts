@@ -3,7 +3,7 @@ import type { Sql } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
 import { stringify } from '../../operators/json.ts';
 import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
-import { topologyNeedingRedis } from '../../topology/engine.ts';
+import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { wholeNumber } from '../arguments.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
@@ -111,8 +111,7 @@ async function replay(ids: string[], flags: Flags): Promise<void> {
     const { config, database } = engine;
     await refuseUnknown(database, config, filter);
     if (flags.dryRun) return printListing(database, filter, flags, (total) => `Would replay ${total}`);
-    const needsRedis = topologyNeedingRedis(config);
-    if (needsRedis && !engine.redis) throw new UsageError(`${needsRedis} writes to Redis: set REDIS_URL`);
+    requireRedisIfNeeded(config, Boolean(engine.redis), 'set REDIS_URL');
 
     const letters = (await resubmitLetters(engine, filter)).map(maskedLetter);
     if (flags.json) return printJson({ total: letters.length, letters });

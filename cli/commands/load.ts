@@ -5,7 +5,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { connectRedis } from '../../core/redis.ts';
 import type { Config } from '../../topology/config/config.ts';
-import { topologyNeedingRedis } from '../../topology/engine.ts';
+import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
 import type { CommonFlags } from '../context.ts';
 import { surveyDumps } from '../load/dumps.ts';
@@ -92,8 +92,7 @@ async function checkFlags({ brokers, database, redis, report }: Flags, config: C
   await access(`${dirname(report)}/`, constants.W_OK).catch(() => {
     throw new UsageError(`--report: ${dirname(report)} is not a folder that can be written to`);
   });
-  const needsRedis = topologyNeedingRedis(config);
-  if (needsRedis && !redis) throw new UsageError(`${needsRedis} writes to Redis: pass --redis`);
+  requireRedisIfNeeded(config, Boolean(redis), 'pass --redis');
   if (redis === undefined) return;
   // A worker would carry on without it, and the figures would be of another set-up.
   const client = await connectRedis(redis, config.settings.postgres.connectTimeout);

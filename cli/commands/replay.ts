@@ -2,7 +2,7 @@ import { Command, Option } from 'commander';
 import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
 import { UsageError } from '../../core/errors.ts';
 import { migrate } from '../../state/migrate.ts';
-import { openEngine, topologyNeedingRedis, type Engine } from '../../topology/engine.ts';
+import { openEngine, requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
 import { openContext, openDatabase, type CommonFlags } from '../context.ts';
@@ -38,8 +38,7 @@ export function replayCommand(): Command {
 
 async function replayDumps(paths: string[], flags: Flags): Promise<void> {
   const context = await openContext(flags, 'error');
-  const needsRedis = topologyNeedingRedis(context.config);
-  if (needsRedis && !flags.redis) throw new UsageError(`${needsRedis} writes to Redis: pass --redis`);
+  requireRedisIfNeeded(context.config, Boolean(flags.redis), 'pass --redis');
   if (flags.database === '') throw new UsageError('--database is empty: give a postgres:// URL');
   if (flags.out === '-' || flags.outcomes === '-')
     throw new UsageError('The counts go to standard output: name a file for --out and --outcomes');
