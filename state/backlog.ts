@@ -1,4 +1,5 @@
 import type { Sql } from '../core/database.ts';
+import { parseVersion, type WithVersionAsText } from './stored-record.ts';
 
 /** Ages are in seconds, by the database's clock. */
 export interface Pile {
@@ -72,10 +73,10 @@ export interface WaitingSummary {
 
 /** The events that wait under `keys`, in version order. */
 export async function waitingUnder(sql: Sql, keys: readonly string[]): Promise<WaitingSummary[]> {
-  const rows = await sql.query<Omit<WaitingSummary, 'version'> & { version: string | null }>(
+  const rows = await sql.query<WithVersionAsText<WaitingSummary>>(
     `SELECT key, topology, version, code, dependency, attempts, since, due_at AS "nextAttempt"
      FROM pin_stream.waiting WHERE key = ANY($1) ORDER BY version, arrival`,
     [keys],
   );
-  return rows.map((row) => ({ ...row, version: row.version === null ? null : BigInt(row.version) }));
+  return rows.map(parseVersion);
 }

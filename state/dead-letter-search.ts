@@ -2,7 +2,7 @@ import type { Sql } from '../core/database.ts';
 import { GUID } from '../core/guid.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { readLetterRecords, type LetterStatus } from './dead-letters.ts';
-import { asDigest, storable, type PipelineId } from './stored-record.ts';
+import { asDigest, parseVersion, storable, type PipelineId, type WithVersionAsText } from './stored-record.ts';
 
 /** A letter must meet every condition that is given. */
 export interface LetterFilter {
@@ -66,7 +66,7 @@ export async function searchLetters(
   filter: LetterFilter,
   { limit, after }: { readonly limit: number; readonly after?: string },
 ): Promise<DeadLetter[]> {
-  const rows = await sql.query<Omit<DeadLetter, 'version'> & { version: string | null }>(
+  const rows = await sql.query<WithVersionAsText<DeadLetter>>(
     `SELECT ${asDigest('id')}, topology, pipeline, key, version, message_id AS "messageId", code, reason, details,
        status, failures, created_at AS "createdAt", closed_at AS "closedAt"
      ${MATCHING} AND ($9::uuid IS NULL OR (created_at, record_offset, id) >
@@ -74,7 +74,7 @@ export async function searchLetters(
      ORDER BY created_at, record_offset, letter.id LIMIT $8`,
     [...valuesOf(filter), limit, after],
   );
-  return rows.map((row) => ({ ...row, version: row.version === null ? null : BigInt(row.version) }));
+  return rows.map(parseVersion);
 }
 
 /** One letter of any status, with its record. */

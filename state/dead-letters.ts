@@ -4,10 +4,12 @@ import { RowSet, type RowOf } from './row-set.ts';
 import {
   asDigest,
   fromRecordRow,
+  parseVersion,
   RECORD_COLUMN_NAMES,
   RECORD_COLUMNS,
   type PipelineId,
   type RecordRow,
+  type WithVersionAsText,
 } from './stored-record.ts';
 
 export type LetterStatus = 'open' | 'resolved' | 'superseded' | 'discarded';
@@ -46,13 +48,13 @@ export async function findLetters(
   const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, status
     FROM pin_stream.dead_letters`;
   // The concatenations keep the planner on the index of ids and of keys.
-  const rows = await sql.query<Omit<KnownLetter, 'version'> & { version: string | null }>(
+  const rows = await sql.query<WithVersionAsText<KnownLetter>>(
     `${select} WHERE id = ANY($3::uuid[]) AND status || '' IN ('open', 'discarded')
      UNION ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = ANY($4::bigint[]) AND status IN ('open', 'discarded')
      UNION ${select} WHERE key = ANY($5::text[]) AND status = 'open' AND topology || '' = $1 AND pipeline || '' = $2`,
     [topology, pipeline, wanted.ids, wanted.offsets, wanted.keys],
   );
-  return rows.map((row) => ({ ...row, version: row.version === null ? null : BigInt(row.version) }));
+  return rows.map(parseVersion);
 }
 
 /** The original records of dead letters, by id. */

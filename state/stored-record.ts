@@ -84,3 +84,12 @@ export function storable(text: string): string {
 export function asDigest(column: string): string {
   return `encode(uuid_send(${column}), 'hex') AS ${column}`;
 }
+
+/** A row as Postgres gives it: a version is stored as `numeric`, which arrives as text. */
+export type WithVersionAsText<Row> = Omit<Row, 'version'> & { version: string | null };
+
+export function parseVersion<Row extends { version: string | null }>(
+  row: Row,
+): Omit<Row, 'version'> & { version: bigint | null } {
+  return { ...row, version: row.version === null ? null : BigInt(row.version) };
+}

@@ -4,10 +4,12 @@ import { RowSet, type RowOf } from './row-set.ts';
 import {
   asDigest,
   fromRecordRow,
+  parseVersion,
   RECORD_COLUMN_NAMES,
   RECORD_COLUMNS,
   type PipelineId,
   type RecordRow,
+  type WithVersionAsText,
 } from './stored-record.ts';
 
 /** A stored event whose dependency was missing. */
@@ -47,20 +49,11 @@ const DUE_AT = `now() + given.delay * interval '1 millisecond'`;
 
 export const WAITING_EVENT_COLUMNS = `${asDigest('id')}, key, version, code, dependency, attempts,
   due_at <= now() AS due, ${RECORD_COLUMN_NAMES}`;
-export type WaitingRow = Omit<WaitingEvent, 'record' | 'version'> & RecordRow & { version: string | null };
+export type WaitingRow = WithVersionAsText<Omit<WaitingEvent, 'record'>> & RecordRow;
 
 export function toWaitingEvent(row: WaitingRow): WaitingEvent {
-  const { id, key, version, code, dependency, attempts, due } = row;
-  return {
-    id,
-    key,
-    version: version === null ? null : BigInt(version),
-    code,
-    dependency,
-    attempts,
-    due,
-    record: fromRecordRow(row),
-  };
+  const { id, key, version, code, dependency, attempts, due } = parseVersion(row);
+  return { id, key, version, code, dependency, attempts, due, record: fromRecordRow(row) };
 }
 
 /** Locks the events that wait under `keys`, oldest first. It never skips one: a newer event must not overtake it. */
