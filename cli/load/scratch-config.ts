@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
-import type { Config } from '../../topology/config/config.ts';
+import { declaredTopics, type Config } from '../../topology/config/config.ts';
 import { readConfig } from '../context.ts';
 
 type Section = Readonly<Record<string, unknown>>;
@@ -43,16 +43,9 @@ export function scratchDocument(
   rename: (name: string) => string,
   { maxEvents, concurrency, paused = false }: Knobs,
 ): Document {
-  const declaredTopics = config.topologies.flatMap(({ declaration, pipelines }) => [
-    declaration.deadLetterTopic,
-    ...pipelines.flatMap(({ declaration: { topic, stages } }) => [
-      topic,
-      ...(stages.find(({ name }) => name === 'fanOut')?.subjects ?? []),
-    ]),
-  ]);
-  const topics = declaredTopics.map(
-    (topic) => [topic, { ...document.topics?.[topic], name: rename(config.topicName(topic)) }] as const,
-  );
+  const topics = config.topologies
+    .flatMap(declaredTopics)
+    .map((topic) => [topic, { ...document.topics?.[topic], name: rename(config.topicName(topic)) }] as const);
   const topologies = config.topologies.map(({ name, group, settings }) => {
     const given = document.topologies?.[name];
     const tuning = {

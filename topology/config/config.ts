@@ -111,11 +111,16 @@ function declaredOutputs({ stages }: Pipeline): readonly string[] {
   return stages.find(({ name }) => name === 'fanOut')?.subjects ?? [];
 }
 
-function refuseUnknownTopics(settings: Settings, topologies: readonly ActiveTopology[]): void {
-  const known = topologies.flatMap(({ declaration, pipelines }) => [
+/** Every topic that a topology reads or writes, by its name as declared. */
+export function declaredTopics({ declaration, pipelines }: ActiveTopology): string[] {
+  return [
     declaration.deadLetterTopic,
-    ...pipelines.flatMap((pipeline) => [pipeline.pipeline, ...declaredOutputs(pipeline.declaration)]),
-  ]);
+    ...pipelines.flatMap((each) => [each.pipeline, ...declaredOutputs(each.declaration)]),
+  ];
+}
+
+function refuseUnknownTopics(settings: Settings, topologies: readonly ActiveTopology[]): void {
+  const known = topologies.flatMap(declaredTopics);
   const unknown = Object.keys(settings.topics).find((topic) => !known.includes(topic));
   if (unknown)
     throw new UsageError(`topics.${unknown}: no topology declares this topic; \`describe\` lists those that they do`);
