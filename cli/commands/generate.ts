@@ -3,6 +3,7 @@ import { UsageError } from '../../core/errors.ts';
 import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
 import { partitionOf } from '../../sinks/kafka/partition-of.ts';
 import { share, wholeNumber } from '../arguments.ts';
+import { inChunks } from '../chunks.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
 import { writeDump } from '../write-dump.ts';
 
@@ -31,7 +32,7 @@ export function generateCommand(): Command {
         ...flags,
         partitionOf: (key, count) => partitionOf(key, count, settings.kafka.partitioner),
       }).map((record) => ({ ...record, topic: topicName(record.topic) }));
-      await writeDump(out, inChunks(records), flags.events);
+      await writeDump(out, inChunks(records, CHUNK_RECORDS), flags.events);
     });
 }
 
@@ -40,14 +41,4 @@ function mix(text: string): Mix {
     /^(\d{1,9})\/(\d{1,9})\/(\d{1,9})$/.exec(text)?.slice(1).map(Number) ?? [];
   if (creations > 0) return { creations, updates, statuses };
   throw new InvalidArgumentError('Give three whole numbers, such as 40/55/5; the first must be above 0.');
-}
-
-function* inChunks<Item>(items: Iterable<Item>): Generator<Item[]> {
-  let chunk: Item[] = [];
-  for (const item of items) {
-    if (chunk.push(item) < CHUNK_RECORDS) continue;
-    yield chunk;
-    chunk = [];
-  }
-  yield chunk;
 }

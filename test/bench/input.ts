@@ -1,3 +1,4 @@
+import { inChunks } from '../../cli/chunks.ts';
 import { feed } from '../../cli/load/feed.ts';
 import type { Scratch } from '../../cli/load/scratch.ts';
 import type { StreamRecord } from '../../core/record.ts';
@@ -16,14 +17,9 @@ export interface Input {
 const CHUNK = 5000;
 
 /** From 2,000 events on there are 200 companies, and a shorter input is a prefix of a longer one. */
-export function* inputChunks(events: number): Generator<StreamRecord[]> {
-  let chunk: StreamRecord[] = [];
-  for (const record of generateEvents({ events, partitionOf: (key, count) => partitionOf(key, count, 'murmur2') })) {
-    if (chunk.push(record) < CHUNK) continue;
-    yield chunk;
-    chunk = [];
-  }
-  if (chunk.length > 0) yield chunk;
+export function inputChunks(events: number): Generator<StreamRecord[]> {
+  const records = generateEvents({ events, partitionOf: (key, count) => partitionOf(key, count, 'murmur2') });
+  return inChunks(records, CHUNK);
 }
 
 export async function produceInput(scratch: Scratch, config: Config, events: number): Promise<Input> {
