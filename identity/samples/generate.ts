@@ -30,7 +30,7 @@ export interface Mix {
   readonly statuses: number;
 }
 
-export const DEFAULT_MIX: Mix = { creations: 40, updates: 55, statuses: 5 };
+const DEFAULT_MIX: Mix = { creations: 40, updates: 55, statuses: 5 };
 
 type Unplaced = Omit<StreamRecord, 'partition' | 'offset'> & { readonly key: Buffer };
 

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { apply, decode, dedupe, fanOut, pipeline, table, topology, versionGuard } from '../../index.ts';
 import { eventBuilder } from '../support/events.ts';
 
-export const LEDGER = 'ledger.entries';
+const LEDGER = 'ledger.entries';
 export const BALANCES = 'ledger.balances';
 export const LEDGER_DLQ = 'ledger.dlq';
 

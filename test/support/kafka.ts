@@ -4,8 +4,7 @@ import { kafkaClient } from '../services/kafka-client.ts';
 import { sharedUrl } from '../services/service.ts';
 import { until } from './until.ts';
 
-export type TestKafka = Awaited<ReturnType<typeof connectKafka>>;
-export type TopicRecord = ReturnType<typeof toRecord>;
+type TopicRecord = ReturnType<typeof toRecord>;
 /** By partition. */
 export type Offsets = Record<number, number>;
 
