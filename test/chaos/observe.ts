@@ -26,7 +26,6 @@ export async function observe(deployment: Deployment): Promise<Omit<History, 'ex
     committed: await kafka.committedOffsets(group(topology), topic(name)),
     ends: await kafka.endOffsets(topic(name)),
   });
-  const count = async (table: string) => (await db.rows(`SELECT count(*)::int FROM ${table}`))[0].count;
 
   const [input, published, dlq, stored] = await Promise.all([
     read(...Object.keys(READERS)),
@@ -37,8 +36,8 @@ export async function observe(deployment: Deployment): Promise<Omit<History, 'ex
   return {
     input,
     actual: { published, dlq, ...stored },
-    dlqRowsWritten: await count('dlq_rows'),
-    unsentRows: await count('pin_stream.outbox'),
+    dlqRowsWritten: await db.count('dlq_rows'),
+    unsentRows: await db.count('pin_stream.outbox'),
     offsets: await until("the groups' offsets", () => Promise.all(Object.entries(READERS).map(readOffsets))),
   };
 }

@@ -47,7 +47,7 @@ test('G8: a pipeline pauses above outbox.limit while the others flow, and resume
     return rounds - total(await scene.committed()) / scene.users.length >= 5;
   });
   expect(await worker.waitForLog('over its limit')).toMatchObject({ topics: [scene.topic(USERS)], limit: 20 });
-  const unsent = await scene.countRows(`pin_stream.outbox WHERE topic = '${scene.topic(USERS)}'`);
+  const unsent = await scene.db.count(`pin_stream.outbox WHERE topic = '${scene.topic(USERS)}'`);
   expect(unsent).toBeGreaterThan(20);
   expect(unsent).toBeLessThan(rounds * scene.users.length);
 

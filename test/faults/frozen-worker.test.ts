@@ -35,7 +35,7 @@ test.each(['before the commit', 'in the commit', 'after the send'])(
     await gate.reached();
     worker.signal('SIGSTOP');
     await gate.open();
-    expect(await scene.countRows('pin_stream.relay_lease')).toBe(1);
+    expect(await scene.db.count('pin_stream.relay_lease')).toBe(1);
     await takeOverThenThaw(scene, worker);
   },
 );
@@ -46,10 +46,10 @@ test('G2: a worker frozen halfway through reading the rows that it has locked lo
   const writer = await holdSession(scene);
   await writer.query(`BEGIN; UPDATE identity.users SET middle_name = repeat('x', 20000000)`);
   await scene.send();
-  await until('the worker to wait', () => scene.countRows(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`));
+  await until('the worker to wait', () => scene.db.count(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`));
   worker.signal('SIGSTOP');
   await writer.query('COMMIT');
-  await until('the session to stall', () => scene.countRows(`${WORKER_SESSIONS} AND wait_event = 'ClientWrite'`));
+  await until('the session to stall', () => scene.db.count(`${WORKER_SESSIONS} AND wait_event = 'ClientWrite'`));
 
   const successor = await takeOverThenThaw(scene, worker);
   expect(linesOf(successor, "ended a frozen worker's database sessions")).not.toHaveLength(0);

@@ -17,7 +17,7 @@ export async function closeGate(scene: Scene, moment: keyof typeof TRIGGERS) {
   await keeper.query(`SELECT pg_advisory_lock(1);
     CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
     CREATE ${TRIGGERS[moment]} EXECUTE FUNCTION gate()`);
-  const held = () => scene.countRows(`${WORKER_SESSIONS} AND wait_event = 'advisory'`);
+  const held = () => scene.db.count(`${WORKER_SESSIONS} AND wait_event = 'advisory'`);
   return {
     /** How many transactions stand at the gate. */
     held,

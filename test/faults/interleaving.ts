@@ -113,7 +113,3 @@ export async function collide<A, B>(
   await open();
   return Promise.all([leading, following]);
 }
-
-export async function count(db: ScratchDatabase, rows: string): Promise<number> {
-  return (await db.rows(`SELECT count(*)::integer FROM ${rows}`))[0].count;
-}

@@ -20,7 +20,7 @@ async function strandFiveVersions(fault, config) {
   await gate.open();
   await worker.waitForLog((line) => line.msg === 'cannot relay the outbox' && line.topic === scene.topic(USERS));
   await scene.expectRows();
-  expect(await scene.countRows(`pin_stream.outbox WHERE topic = '${scene.topic(USERS)}'`)).toBe(5);
+  expect(await scene.db.count(`pin_stream.outbox WHERE topic = '${scene.topic(USERS)}'`)).toBe(5);
   return { scene, worker };
 }
 

@@ -12,14 +12,14 @@ async function killAt(moment) {
   await gate.reached();
   await worker.kill();
   await gate.open();
-  await until('its sessions to end', async () => (await scene.countRows(WORKER_SESSIONS)) === 0);
+  await until('its sessions to end', async () => (await scene.db.count(WORKER_SESSIONS)) === 0);
   return { scene, before };
 }
 
 test('G1, G2: kill -9 before the database commit leaves nothing, and the next worker applies the batch', async () => {
   const { scene, before } = await killAt('before the commit');
   expect(await scene.db.rows('SELECT version::int FROM identity.users')).toEqual([{ version: 1 }]);
-  expect(await scene.countRows('pin_stream.outbox')).toBe(0);
+  expect(await scene.db.count('pin_stream.outbox')).toBe(0);
   expect(await scene.committed()).toEqual(before);
 
   const successor = scene.startWorker();
@@ -30,7 +30,7 @@ test('G1, G2: kill -9 before the database commit leaves nothing, and the next wo
 test('G2: kill -9 between the database commit and the offset commit doubles nothing', async () => {
   const { scene, before } = await killAt('in the commit');
   await scene.expectRows();
-  expect(await scene.countRows('pin_stream.outbox')).toBe(3);
+  expect(await scene.db.count('pin_stream.outbox')).toBe(3);
   expect(await scene.committed()).toEqual(before);
 
   const successor = scene.startWorker();
@@ -41,7 +41,7 @@ test('G2: kill -9 between the database commit and the offset commit doubles noth
 test('G10: kill -9 between a send and the outbox delete repeats the events with their MessageIds', async () => {
   const { scene } = await killAt('after the send');
   expect(await scene.read(USERS)).toHaveLength(4);
-  expect(await scene.countRows('pin_stream.outbox')).toBe(3);
+  expect(await scene.db.count('pin_stream.outbox')).toBe(3);
 
   await scene.send();
   scene.startWorker();

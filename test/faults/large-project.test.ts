@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { ACCESS } from '../../identity/topics.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
 import { projectUpserted } from '../support/events.ts';
-import { blocked, count, disconnected, gate } from './interleaving.ts';
+import { blocked, disconnected, gate } from './interleaving.ts';
 
 const USERS = 10_000;
 const ASSIGNMENTS = 100_000;
@@ -37,7 +37,7 @@ test('G2: a project with 100,000 assignments is revoked all at once, through a k
   await disconnected(db);
   expect(await assignments()).toEqual([{ status: 'Active', version: 1, count: ASSIGNMENTS }]);
   for (const rows of ['identity.users WHERE access_version > 0', 'pin_stream.inbox', 'pin_stream.outbox'])
-    expect(await count(db, rows)).toBe(0);
+    expect(await db.count(rows)).toBe(0);
 
   deployment.startWorker();
   await deployment.settled(120_000);

@@ -3,7 +3,7 @@ import { RECORD_COLUMN_NAMES } from '../../state/stored-record.ts';
 import { createDatabase, type ScratchDatabase } from '../support/database.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userUpserted } from '../support/events.ts';
-import { count, disconnected, stepped, type SteppedEngine } from './interleaving.ts';
+import { disconnected, stepped, type SteppedEngine } from './interleaving.ts';
 
 const CROWD = 100_000;
 const config = { topologies: { 'talent-sync': { waitDelays: ['1h'] } } };
@@ -78,6 +78,6 @@ test.each([
     });
     // The measure does see a scan.
     expect(untouched).toBeGreaterThanOrEqual(CROWD);
-    expect(await count(db, 'pin_stream.dead_letters')).toBe(0);
+    expect(await db.count('pin_stream.dead_letters')).toBe(0);
   },
 );

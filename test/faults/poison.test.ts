@@ -4,7 +4,7 @@ import { readLetterRecords } from '../../state/dead-letters.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import type { TestEvent } from '../support/events.ts';
 import { until } from '../support/until.ts';
-import { begin, count, recordOf, startEngines } from './interleaving.ts';
+import { begin, recordOf, startEngines } from './interleaving.ts';
 import { BALANCES, ledger, LEDGER_DLQ, opened, paid } from './ledger.ts';
 
 const startLedger = async () => (await startEngines(1, { topologies: [ledger] }))[0];
@@ -36,7 +36,7 @@ describe('G6: one record in a batch of 1,000 harms only itself, and its error ho
     expect(await db.rows('SELECT balance, count(*)::integer FROM accounts GROUP BY 1')).toEqual([
       { balance: 111, count: 9 },
     ]);
-    expect(await count(db, 'pin_stream.inbox')).toBe(999);
+    expect(await db.count('pin_stream.inbox')).toBe(999);
     const outbox = Map.groupBy(await takeOutbox(), ({ topic }) => topic);
     expect(outbox.get(BALANCES)!.map(({ body }) => body)).toEqual(
       healthy.map(({ key }, n) => ({ id: key, balance: Math.floor(n / 9) + 1 })),
@@ -66,7 +66,7 @@ test('G4: a query that hangs halves its batch, and its event is never dead-lette
   // On a busy machine a healthy statement may time out too. A partition would then try again, as this does.
   await until('the events before it', () => batch([...left], { handled }).catch(() => left.length === 3));
   for (let again = 0; again < 3; again++) await expect(batch([left[0]])).rejects.toThrow(/timeout/);
-  expect(await count(db, 'accounts WHERE balance = 2')).toBe(5);
+  expect(await db.count('accounts WHERE balance = 2')).toBe(5);
 
   Object.assign(engine.database.limits, { statementTimeout });
   await holder.commit();
@@ -102,7 +102,7 @@ test('G6: no content keeps a dead letter from being written, whole', async () =>
   const stored = await readLetterRecords(engine.database, ids);
   const bytes = ({ key, value, headers }) => [key?.toString('hex'), value.toString('base64'), JSON.stringify(headers)];
   expect(ids.map((id) => bytes(stored.get(id)!))).toEqual(events.map((event) => bytes(recordOf(event))));
-  expect(await count(db, 'pin_stream.dead_letters')).toBe(events.length);
+  expect(await db.count('pin_stream.dead_letters')).toBe(events.length);
 
   const sent = (await takeOutbox()).filter(({ topic }) => topic === LEDGER_DLQ);
   expect(sent).toHaveLength(events.length);
@@ -124,7 +124,7 @@ test.each([
   expect([history(poisoned).at(-1), history(healthy).at(-1)]).toEqual([`dead-lettered:${code}`, 'updated']);
   expect(await db.rows('SELECT balance FROM accounts')).toEqual([{ balance: 11 }]);
   expect(await db.rows(LETTERS)).toEqual([{ code, status: 'open' }]);
-  expect(await count(db, 'pin_stream.waiting')).toBe(0);
+  expect(await db.count('pin_stream.waiting')).toBe(0);
 });
 
 test("G3: a poison record brings back its key's newer dead letters only if the aggregate is created", async () => {
@@ -181,7 +181,7 @@ test('G6: a discarded letter stays skipped, even once it could succeed', async (
   await db.rows('ALTER TABLE accounts DROP CONSTRAINT no_debt');
 
   expect(await batch([...events, { ...events[0] }])).toEqual(Array(4).fill('skipped-duplicate'));
-  expect(await count(db, `pin_stream.dead_letters WHERE status = 'discarded'`)).toBe(3);
-  expect(await count(db, 'accounts')).toBe(0);
+  expect(await db.count(`pin_stream.dead_letters WHERE status = 'discarded'`)).toBe(3);
+  expect(await db.count('accounts')).toBe(0);
   expect(await takeOutbox()).toEqual([]);
 });

@@ -122,7 +122,7 @@ test('G2: a commit whose answer is lost with the connection is not applied again
   await gate.reached();
   proxy.freeze();
   await gate.open();
-  await until('the commit', () => scene.countRows('identity.users'));
+  await until('the commit', () => scene.db.count('identity.users'));
   proxy.cut();
   proxy.thaw();
 
@@ -158,7 +158,7 @@ test('G4: a missing table is named, and pauses only the pipeline that needs it',
 
   await scene.db.rows('ALTER TABLE identity.gone RENAME TO project_versions');
   await scene.expectAppliedOnce();
-  expect(await scene.countRows('identity.project_versions')).toBe(1);
+  expect(await scene.db.count('identity.project_versions')).toBe(1);
 });
 
 test('G2, G10, G11: two workers migrate, apply and relay through PgBouncer, and through its restart', async () => {

@@ -3,7 +3,7 @@ import { ACCESS, USERS } from '../../identity/topics.ts';
 import { Relay } from '../../sinks/relay.ts';
 import { newUser, projectUpserted, tenantUpserted, userBlocked, userDeleted, userUpserted } from '../support/events.ts';
 import { until } from '../support/until.ts';
-import { begin, blocked, collide, count, startEngines } from './interleaving.ts';
+import { begin, blocked, collide, startEngines } from './interleaving.ts';
 import { ledger, opened, paid } from './ledger.ts';
 
 const rollbacks = (logs: string[]) => logs.map((line) => JSON.parse(line)).filter(({ kind }) => kind === 'race');
@@ -165,8 +165,8 @@ test.each([
   await collide(db, 'UPDATE ON identity.users', leader, follower);
 
   expect((await published(ACCESS)).map((body) => [body.Version, body.ActiveAssignments.length])).toEqual(events);
-  expect(await count(db, `identity.role_assignments WHERE status = 'Revoked' AND version = 2`)).toBe(3);
-  expect(await count(db, `identity.role_assignments WHERE id = '${project}' AND revoke_reason = '${reason}'`)).toBe(1);
+  expect(await db.count(`identity.role_assignments WHERE status = 'Revoked' AND version = 2`)).toBe(3);
+  expect(await db.count(`identity.role_assignments WHERE id = '${project}' AND revoke_reason = '${reason}'`)).toBe(1);
 });
 
 test('G7: a batch that is the victim of a deadlock is read again, and loses no write', async () => {
@@ -184,7 +184,7 @@ test('G7: a batch that is the victim of a deadlock is read again, and loses no w
 
   expect(await paying).toEqual(['updated', 'updated', 'updated']);
   expect(rollbacks(logs)).toMatchObject([{ events: 3 }]);
-  expect(await count(db, 'accounts WHERE balance = 102')).toBe(3);
+  expect(await db.count('accounts WHERE balance = 102')).toBe(3);
 });
 
 test.each([
@@ -241,7 +241,7 @@ test('G10: an outbox row that commits after a later one is not missed', async ()
   const stopping = new AbortController();
   const persistence = { backoff: { min: 10, max: 10 }, logger: engine.logger, signal: stopping.signal };
   const relaying = new Relay(engine.database, publisher, 60_000, persistence).run();
-  await until('an empty outbox', async () => (await count(db, 'pin_stream.outbox')) === 0 && sent.length > 1).finally(
+  await until('an empty outbox', async () => (await db.count('pin_stream.outbox')) === 0 && sent.length > 1).finally(
     () => stopping.abort(),
   );
   await relaying;
@@ -262,8 +262,7 @@ describe('G5: a new user waits for the default role, and is created once it is b
     await one.drain();
     expect(one.history(newcomer)).toEqual([MISSING, 'created']);
     expect(
-      await count(
-        db,
+      await db.count(
         `identity.role_assignments JOIN identity.roles ON roles.id = role_id WHERE code = 'developer-manager'`,
       ),
     ).toBe(1);

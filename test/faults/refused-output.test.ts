@@ -61,7 +61,7 @@ test('G10: while a refused record is retried, the records before it are not sent
   await scene.db.rows(publish, [name, ['before', '.'.repeat(6000), 'after']]);
   await until('three tries', () => linesOf(worker, 'cannot relay the outbox').length >= 3);
   expect((await scene.read(ACCESS)).map(({ value }) => value)).toEqual(['"before"']);
-  expect(await scene.countRows(`pin_stream.outbox WHERE topic = '${name}'`)).toBe(2);
+  expect(await scene.db.count(`pin_stream.outbox WHERE topic = '${name}'`)).toBe(2);
 });
 
 test('G6: a dead letter too large for its topic goes out without its value, and Postgres keeps it whole', async () => {

@@ -42,8 +42,6 @@ export async function createScene({ users: count = 12, talentSync, config, ...op
   let version = 0;
   await deployment.produce([tenantUpserted({ Id: tenantId })]);
 
-  const countRows = async (from: string) => Number((await db.rows(`SELECT count(*) FROM ${from}`))[0].count);
-
   const workers: RunningCli[] = [];
   function startWorker(...args: Parameters<typeof deployment.startWorker>) {
     workers.push(deployment.startWorker(...args));
@@ -74,7 +72,7 @@ export async function createScene({ users: count = 12, talentSync, config, ...op
       (SELECT count(*)::int FROM identity.role_assignments WHERE user_id = users.id) AS assignments FROM identity.users`);
     const row = { replica_version: version, version, last_name: `v${version}`, assignments: 1 };
     expect(rows).toEqual(users.map(() => row));
-    expect(await countRows('pin_stream.dead_letters')).toBe(deadLetters);
+    expect(await db.count('pin_stream.dead_letters')).toBe(deadLetters);
   }
 
   /** Every user's events first appear in order, each under one MessageId. Resolves to the number of repeats. */
@@ -97,7 +95,6 @@ export async function createScene({ users: count = 12, talentSync, config, ...op
     tenantId,
     users,
     input,
-    countRows,
     startWorker,
     settled,
     next,
@@ -111,7 +108,7 @@ export async function createScene({ users: count = 12, talentSync, config, ...op
     async join(...args: Parameters<typeof deployment.startWorker>) {
       const worker = startWorker(...args);
       await worker.waitForLog('Joined the group');
-      await until('the company', () => countRows('identity.companies')).catch(withLogs);
+      await until('the company', () => db.count('identity.companies')).catch(withLogs);
       return worker;
     },
 

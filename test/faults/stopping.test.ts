@@ -54,13 +54,13 @@ test('G11: three workers that migrate at once take turns, and none fails', async
   const blocker = await holdSession(scene);
   await blocker.query('BEGIN; CREATE SCHEMA pin_stream');
   const workers = [1, 2, 3].map(() => scene.startWorker());
-  const migrating = () => scene.countRows(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`);
+  const migrating = () => scene.db.count(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`);
   await until('all three to be migrating', async () => (await migrating()) === 3);
   await blocker.query('ROLLBACK');
 
   for (const worker of workers) await worker.waitForLog('worker started');
   expect(workers.flatMap((worker) => linesOf(worker, 'cannot migrate'))).toEqual([]);
-  expect(await scene.countRows('identity.roles')).toBe(1);
+  expect(await scene.db.count('identity.roles')).toBe(1);
   await scene.send();
   await scene.expectAppliedOnce();
 });
@@ -68,7 +68,8 @@ test('G11: three workers that migrate at once take turns, and none fails', async
 test('G11: a worker runs on a newer schema, unless a migration declares that it cannot', async () => {
   const scene = await createScene();
   expect(await scene.cli(['migrate'])).toMatchObject({ code: 0 });
-  await scene.db.rows(`ALTER TABLE identity.users ADD nickname text; ALTER TABLE pin_stream.outbox_bundles ADD priority integer;
+  await scene.db
+    .rows(`ALTER TABLE identity.users ADD nickname text; ALTER TABLE pin_stream.outbox_bundles ADD priority integer;
     INSERT INTO pin_stream.migrations SELECT name, max(version) + 1, false FROM pin_stream.migrations GROUP BY name`);
   scene.startWorker();
   await scene.send(2);

@@ -3,7 +3,7 @@ import { classifyFailure } from '../../core/failure.ts';
 import { tryWaitingEvents, Waker } from '../../topology/waker.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
 import { until } from '../support/until.ts';
-import { begin, blocked, collide, count, gate, recordOf, startEngines } from './interleaving.ts';
+import { begin, blocked, collide, gate, recordOf, startEngines } from './interleaving.ts';
 import { ledger, opened, paid } from './ledger.ts';
 
 const NO_COMPANY = 'IDENTITY_SYNC_COMPANY_NOT_FOUND';
@@ -25,7 +25,7 @@ test('G5: three workers take a waiting event through its schedule into the DLQ, 
   const [{ batch, db, takeOutbox }] = workers;
   const { user } = tenantAndUser();
   await batch([user]);
-  const ended = async () => (await count(db, 'pin_stream.waiting')) === 0;
+  const ended = async () => (await db.count('pin_stream.waiting')) === 0;
   await Promise.all(workers.map(({ drain }) => until('the last attempt', () => drain().then(ended), { interval: 5 })));
 
   const outcomes = workers.flatMap(({ history }) => history(user)).sort();
@@ -86,7 +86,7 @@ describe('G5: a dependency that commits as its event starts to wait frees it', (
     await blocked(parker.db, 1);
     await creator.batch([tenant]);
     await creator.drain();
-    expect(await count(parker.db, 'pin_stream.arrivals')).toBe(0);
+    expect(await parker.db.count('pin_stream.arrivals')).toBe(0);
     await Promise.all([open(), parking]);
     expect(parker.history(user)).toEqual([WAITS, 'created']);
   });
@@ -195,7 +195,7 @@ describe('G5: a waiting event that hangs', () => {
     await db.rows(`UPDATE pin_stream.waiting SET try_at = try_at - interval '6 seconds'`);
     await drain();
     expect(await db.rows(PAID)).toEqual([{ id: 'a' }, { id: 'c' }]);
-    expect(await count(db, `pin_stream.waiting WHERE key = 'b' AND attempts = 0`)).toBe(1);
+    expect(await db.count(`pin_stream.waiting WHERE key = 'b' AND attempts = 0`)).toBe(1);
   });
 
   test('does not hold up the next wake-up', async () => {
@@ -218,5 +218,5 @@ test('G5: a waiting event is tried with the event that creates its aggregate, in
   await batch([4, 2, 3].map((Version) => paid({ Id: 'a', Version, Amount: 10 ** (Version - 1) })));
   await batch([opened({ Id: 'a', Version: 1 })]);
   expect((await takeOutbox()).map(({ body }) => body.balance)).toEqual([1, 11, 111, 1111]);
-  expect(await count(db, 'pin_stream.waiting')).toBe(0);
+  expect(await db.count('pin_stream.waiting')).toBe(0);
 });

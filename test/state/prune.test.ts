@@ -1,5 +1,5 @@
 import { prune } from '../../state/prune.ts';
-import { begin, count, startEngines } from '../faults/interleaving.ts';
+import { begin, startEngines } from '../faults/interleaving.ts';
 import { ledger, opened } from '../faults/ledger.ts';
 import { createDeployment } from '../support/deployment.ts';
 import { until } from '../support/until.ts';
@@ -17,7 +17,7 @@ test('G12: inbox marks go after 14 days, in small steps', async () => {
   const { db, step } = await start();
   await db.rows(`${addMarks(12_000, '14 days 2 hours')}; ${addMarks(7, '13 days 22 hours')}`);
   const steps: [boolean, number][] = [];
-  while (steps.length < 4) steps.push([await step(), await count(db, 'pin_stream.inbox')]);
+  while (steps.length < 4) steps.push([await step(), await db.count('pin_stream.inbox')]);
   expect(steps).toEqual([
     [true, 7007],
     [true, 2007],
@@ -42,7 +42,7 @@ test('G12: pruning does not wait for rows that another worker is pruning', async
   await db.rows(addMarks(10, '15 days'));
   await begin(db, 'SELECT FROM pin_stream.inbox LIMIT 3 FOR UPDATE');
   await step();
-  expect(await count(db, 'pin_stream.inbox')).toBe(3);
+  expect(await db.count('pin_stream.inbox')).toBe(3);
 });
 
 test('G12: a running worker prunes by itself, as its config says', async () => {
@@ -52,8 +52,8 @@ test('G12: a running worker prunes by itself, as its config says', async () => {
     await deployment.cli(['migrate']);
     await db.rows(`${addMarks(11_000, '2 days')}; ${addMarks(7, '1 hour')}`);
     deployment.startWorker();
-    await until('the old marks to go', async () => (await count(db, 'pin_stream.inbox')) <= 7);
-    expect(await count(db, `pin_stream.inbox WHERE marked_at > now() - interval '1 day'`)).toBe(7);
+    await until('the old marks to go', async () => (await db.count('pin_stream.inbox')) <= 7);
+    expect(await db.count(`pin_stream.inbox WHERE marked_at > now() - interval '1 day'`)).toBe(7);
   } finally {
     await deployment.close();
   }

@@ -1,4 +1,4 @@
-import { begin, count, startEngines } from '../faults/interleaving.ts';
+import { begin, startEngines } from '../faults/interleaving.ts';
 import { BALANCES, ledger, opened, paid } from '../faults/ledger.ts';
 
 const start = async () => (await startEngines(1, { topologies: [ledger] }))[0];
@@ -58,7 +58,7 @@ describe('pin_stream.publish', () => {
       [`'news', repeat('k', 600000), 'T', 'A', '{}'`, 'at most 1000000 bytes'],
     ])
       await expect(db.rows(`SELECT pin_stream.publish(${given})`)).rejects.toThrow(message);
-    expect(await count(db, 'pin_stream.outbox')).toBe(0);
+    expect(await db.count('pin_stream.outbox')).toBe(0);
   });
 });
 
@@ -74,5 +74,5 @@ test('G5: pin_stream.wake frees the events that wait for its dependency, once it
   await admin.commit();
   await drain();
   expect([history(named).at(-1), history(other).at(-1)]).toEqual(['updated', 'waiting:NO_ACCOUNT']);
-  expect(await count(db, 'pin_stream.arrivals')).toBe(0);
+  expect(await db.count('pin_stream.arrivals')).toBe(0);
 });

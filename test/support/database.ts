@@ -24,6 +24,9 @@ export async function createDatabase(serverUrl = sharedUrl('postgres')) {
     url,
     pool,
     rows: async (sql: string, values?: unknown[]) => (await pool.query(sql, values)).rows,
+    /** `from` is a table, with any conditions after it. */
+    count: async (from: string): Promise<number> =>
+      (await pool.query(`SELECT count(*)::int FROM ${from}`)).rows[0].count,
     async drop() {
       // The pool ends only after its last query, which a forced drop interrupts.
       void pool.end().catch(() => {});
