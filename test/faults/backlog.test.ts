@@ -1,8 +1,8 @@
 import { TALENT_TENANTS, USERS } from '../../identity/topics.ts';
 import { run } from '../services/host.ts';
 import { tenantUpserted } from '../support/events.ts';
+import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate } from './gate.ts';
 import { createScene, linesOf, QUICK_EXPIRY, runningScene, total } from './scene.ts';
 
 const megabytesOf = async ({ pid }) => Number(await run('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
@@ -10,7 +10,7 @@ const megabytesOf = async ({ pid }) => Number(await run('ps', ['-o', 'rss=', '-p
 test('G1, G8: workers join and leave while the sink is blocked on 180 MB; memory stays bounded, nothing is skipped', async () => {
   const { scene, worker } = await runningScene({ users: 30, config: { ...QUICK_EXPIRY, shutdownTimeout: '500ms' } });
   const [before, idle] = [await scene.committed(), await megabytesOf(worker)];
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   for (let part = 0; part < 6; part++) await scene.send(10, { Padding: '.'.repeat(100_000) });
   await gate.reached();
 

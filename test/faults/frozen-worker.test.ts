@@ -1,5 +1,5 @@
+import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate, holdSession, WORKER_SESSIONS } from './gate.ts';
 import { linesOf, QUICK_EXPIRY, runningScene } from './scene.ts';
 
 // The statement timeout is out of the way, so that only the expiry under test can free a lock.
@@ -30,7 +30,7 @@ test.each(['before the commit', 'in the commit', 'after the send'])(
   'G2, G10: the owner of the relay, frozen %s and past its session, stops nobody and doubles nothing',
   async (moment) => {
     const { scene, worker } = await runningScene({ config });
-    const gate = await closeGate(scene, moment);
+    const gate = await closeGate(scene.db, moment);
     await scene.send(2);
     await gate.reached();
     worker.signal('SIGSTOP');
@@ -43,7 +43,7 @@ test.each(['before the commit', 'in the commit', 'after the send'])(
 test('G2: a worker frozen halfway through reading the rows that it has locked loses its session', async () => {
   const { scene, worker } = await runningScene({ users: 1, config });
   // The worker waits for this row, and is then sent more of it than the sockets can hold.
-  const writer = await holdSession(scene);
+  const writer = await holdSession(scene.db);
   await writer.query(`BEGIN; UPDATE identity.users SET middle_name = repeat('x', 20000000)`);
   await scene.send();
   await until('the worker to wait', () => scene.db.count(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`));

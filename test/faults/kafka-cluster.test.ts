@@ -1,7 +1,7 @@
 import { USERS } from '../../identity/topics.ts';
 import { startKafkaCluster } from '../services/kafka-cluster.ts';
+import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate } from './gate.ts';
 import { createScene, runningScene } from './scene.ts';
 
 let cluster;
@@ -52,7 +52,7 @@ test('G1, G10: the leaders of input and output move between two brokers while ev
 test('G1, G4, G10: the broker that leads input and output crashes, and the other takes over', async () => {
   const { scene, worker } = await runningScene({ brokers: cluster.url, partitions: 1, replicas: 2 });
   await Promise.all([scene.input, scene.topic(USERS)].map((topic) => cluster.moveLeader(topic, 0, 2)));
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send(2);
   await gate.reached();
   await cluster.brokers[1].kill();

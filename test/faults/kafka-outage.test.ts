@@ -1,8 +1,9 @@
 import { USERS } from '../../identity/topics.ts';
 import { startService } from '../services/start.ts';
+import { afterTest } from '../support/after-test.ts';
+import { closeGate } from '../support/locks.ts';
 import { eventually } from '../support/until.ts';
-import { closeGate } from './gate.ts';
-import { afterTest, createScene } from './scene.ts';
+import { createScene } from './scene.ts';
 
 let broker;
 beforeAll(async () => void (broker = await startService('kafka')));
@@ -13,7 +14,7 @@ async function strandFiveVersions(fault, config) {
   const scene = await createScene({ brokers: broker.url, users: 1, config });
   const worker = await scene.join();
   await scene.settled();
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send(5);
   await gate.reached();
   await fault();

@@ -1,13 +1,13 @@
 import { USERS } from '../../identity/topics.ts';
+import { closeGate, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate, WORKER_SESSIONS } from './gate.ts';
 import { countOutcomes, QUICK_EXPIRY, runningScene } from './scene.ts';
 
 /** Kills the worker while one user's versions 2 to 4 stand at the gate, and lets the server finish what it was told. */
 async function killAt(moment) {
   const { scene, worker } = await runningScene({ users: 1, config: QUICK_EXPIRY });
   const before = await scene.committed();
-  const gate = await closeGate(scene, moment);
+  const gate = await closeGate(scene.db, moment);
   await scene.send(3);
   await gate.reached();
   await worker.kill();

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { ACCESS } from '../../identity/topics.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
 import { projectUpserted } from '../support/events.ts';
-import { blocked, disconnected, gate } from './interleaving.ts';
+import { blocked, disconnected, gate } from '../support/locks.ts';
 
 const USERS = 10_000;
 const ASSIGNMENTS = 100_000;

@@ -3,7 +3,8 @@ import { RECORD_COLUMN_NAMES } from '../../state/stored-record.ts';
 import { createDatabase, type ScratchDatabase } from '../support/database.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userUpserted } from '../support/events.ts';
-import { disconnected, stepped, type SteppedEngine } from './interleaving.ts';
+import { disconnected } from '../support/locks.ts';
+import { stepped, type SteppedEngine } from '../support/stepped-engine.ts';
 
 const CROWD = 100_000;
 const config = { topologies: { 'talent-sync': { waitDelays: ['1h'] } } };

@@ -3,8 +3,9 @@ import { recordBytes } from '../../core/record.ts';
 import { readLetterRecords } from '../../state/dead-letters.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import type { TestEvent } from '../support/events.ts';
+import { begin } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { begin, recordOf, startEngines } from './interleaving.ts';
+import { recordOf, startEngines } from '../support/stepped-engine.ts';
 import { BALANCES, ledger, LEDGER_DLQ, opened, paid } from './ledger.ts';
 
 const startLedger = async () => (await startEngines(1, { topologies: [ledger] }))[0];

@@ -3,18 +3,11 @@ import { CHESSBOARD_PROJECTS } from '../../identity/topics.ts';
 import { startPgBouncer } from '../services/pgbouncer.ts';
 import { startProxy } from '../services/proxy.ts';
 import { startService } from '../services/start.ts';
+import { afterTest } from '../support/after-test.ts';
 import { projectUpserted } from '../support/events.ts';
+import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate, holdSession, WORKER_SESSIONS } from './gate.ts';
-import {
-  afterTest,
-  countOutcomes,
-  createScene,
-  expectUndisturbed,
-  linesOf,
-  QUICK_EXPIRY,
-  runningScene,
-} from './scene.ts';
+import { countOutcomes, createScene, expectUndisturbed, linesOf, QUICK_EXPIRY, runningScene } from './scene.ts';
 
 const terminateSessions = (scene) => scene.db.rows(`SELECT pg_terminate_backend(pid, 10000) FROM ${WORKER_SESSIONS}`);
 
@@ -61,7 +54,7 @@ describe('with a server of its own', () => {
   test('G2, G4: Postgres crashes in the middle of a commit, and the same worker carries on', async () => {
     const { scene, worker } = await runningScene({ postgres: postgres.url });
     const before = await scene.committed();
-    const gate = await closeGate(scene, 'in the commit');
+    const gate = await closeGate(scene.db, 'in the commit');
     await scene.send(3);
     await gate.reached();
     afterTest(() => postgres.start());
@@ -78,7 +71,7 @@ describe('with a server of its own', () => {
 test('G4: connections terminated again and again in mid-transaction blame no event', async () => {
   const { scene, worker } = await runningScene({ users: 1 });
   const before = await scene.committed();
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send();
   for (let round = 0; round < 4; round++) {
     await gate.reached();
@@ -117,7 +110,7 @@ test('G2: a commit whose answer is lost with the connection is not applied again
   const proxy = await startProxy(scene.db.url);
   afterTest(() => proxy.close());
   const worker = await scene.join([], { env: { DATABASE_URL: proxy.url } });
-  const gate = await closeGate(scene, 'in the commit');
+  const gate = await closeGate(scene.db, 'in the commit');
   await scene.send(3);
   await gate.reached();
   proxy.freeze();
@@ -133,7 +126,7 @@ test('G2: a commit whose answer is lost with the connection is not applied again
 test('G4: a read-only database pauses the partitions until it can be written again', async () => {
   const { scene, worker } = await runningScene();
   const before = await scene.committed();
-  const admin = await holdSession(scene);
+  const admin = await holdSession(scene.db);
   await admin.query(`ALTER DATABASE ${scene.db.name} SET default_transaction_read_only = on`);
   await terminateSessions(scene);
   await scene.send(2);

@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { ACCESS, USERS } from '../../identity/topics.ts';
 import { Relay } from '../../sinks/relay.ts';
 import { newUser, projectUpserted, tenantUpserted, userBlocked, userDeleted, userUpserted } from '../support/events.ts';
+import { begin, blocked, collide } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { begin, blocked, collide, startEngines } from './interleaving.ts';
+import { startEngines } from '../support/stepped-engine.ts';
 import { ledger, opened, paid } from './ledger.ts';
 
 const rollbacks = (logs: string[]) => logs.map((line) => JSON.parse(line)).filter(({ kind }) => kind === 'race');

@@ -1,7 +1,8 @@
 import { Redis } from 'ioredis';
 import { startService } from '../services/start.ts';
+import { afterTest } from '../support/after-test.ts';
 import { until } from '../support/until.ts';
-import { afterTest, countOutcomes, createScene, expectUndisturbed, linesOf } from './scene.ts';
+import { countOutcomes, createScene, expectUndisturbed, linesOf } from './scene.ts';
 
 let redis;
 beforeAll(async () => void (redis = await startService('redis')));

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { TALENT_USERS, USERS } from '../../identity/topics.ts';
+import { afterTest } from '../support/after-test.ts';
 import type { RunningCli } from '../support/cli.ts';
 import { createDeployment } from '../support/deployment.ts';
 import { newUser, tenantUpserted, userUpserted, type TestEvent } from '../support/events.ts';
@@ -7,16 +8,6 @@ import { until } from '../support/until.ts';
 
 export type Scene = Awaited<ReturnType<typeof createScene>>;
 type SceneOptions = Parameters<typeof createDeployment>[0] & { users?: number; talentSync?: object };
-
-const cleanUps: (() => unknown)[] = [];
-afterEach(async () => {
-  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
-});
-
-/** Runs after the present test, passed or failed: the last one registered, first. */
-export function afterTest(cleanUp: () => unknown): void {
-  cleanUps.push(cleanUp);
-}
 
 /** For tests that wait for a dead worker's turn to run out. A slow machine may rebalance more often, which is harmless. */
 export const QUICK_EXPIRY = { kafka: { sessionTimeout: '2s' }, outbox: { lease: '1s' } };

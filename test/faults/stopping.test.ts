@@ -1,13 +1,14 @@
 import { startProxy } from '../services/proxy.ts';
+import { afterTest } from '../support/after-test.ts';
+import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { closeGate, holdSession, WORKER_SESSIONS } from './gate.ts';
-import { afterTest, countOutcomes, createScene, linesOf, runningScene, total } from './scene.ts';
+import { countOutcomes, createScene, linesOf, runningScene, total } from './scene.ts';
 
 test('G11: SIGTERM under load finishes the batches in flight, commits, leaves the group and exits 0', async () => {
   // Nothing expires within this test: the successor can only get what was handed over.
   const config = { kafka: { sessionTimeout: '10m' }, outbox: { lease: '10m' }, shutdownTimeout: '10m' };
   const { scene, worker } = await runningScene({ config, talentSync: { batch: { maxEvents: 10 } } });
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send(20);
   await gate.reached();
   worker.signal('SIGTERM');
@@ -33,7 +34,7 @@ test('G11: with Postgres frozen, SIGTERM leaves the group and ends the worker at
   const proxy = await startProxy(scene.db.url);
   afterTest(() => proxy.close());
   const worker = await scene.join([], { env: { DATABASE_URL: proxy.url } });
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send(2);
   await gate.reached();
   proxy.freeze();
@@ -51,7 +52,7 @@ test('G11: with Postgres frozen, SIGTERM leaves the group and ends the worker at
 test('G11: three workers that migrate at once take turns, and none fails', async () => {
   const scene = await createScene();
   // The first worker stops at this schema, with the others behind it.
-  const blocker = await holdSession(scene);
+  const blocker = await holdSession(scene.db);
   await blocker.query('BEGIN; CREATE SCHEMA pin_stream');
   const workers = [1, 2, 3].map(() => scene.startWorker());
   const migrating = () => scene.db.count(`${WORKER_SESSIONS} AND wait_event_type = 'Lock'`);

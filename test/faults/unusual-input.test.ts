@@ -1,9 +1,10 @@
 import kafkajs from 'kafkajs';
 import { TALENT_USERS } from '../../identity/topics.ts';
+import { afterTest } from '../support/after-test.ts';
 import { headerEntries, userBlocked } from '../support/events.ts';
 import { uniqueName } from '../support/kafka.ts';
 import { until } from '../support/until.ts';
-import { afterTest, createScene, runningScene } from './scene.ts';
+import { createScene, runningScene } from './scene.ts';
 
 const toMessage = (event) => ({
   key: event.key,

@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { classifyFailure } from '../../core/failure.ts';
 import { tryWaitingEvents, Waker } from '../../topology/waker.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
+import { begin, blocked, collide, gate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { begin, blocked, collide, gate, recordOf, startEngines } from './interleaving.ts';
+import { recordOf, startEngines } from '../support/stepped-engine.ts';
 import { ledger, opened, paid } from './ledger.ts';
 
 const NO_COMPANY = 'IDENTITY_SYNC_COMPANY_NOT_FOUND';

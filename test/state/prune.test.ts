@@ -1,7 +1,8 @@
 import { prune } from '../../state/prune.ts';
-import { begin, startEngines } from '../faults/interleaving.ts';
+import { startEngines } from '../support/stepped-engine.ts';
 import { ledger, opened } from '../faults/ledger.ts';
 import { createDeployment } from '../support/deployment.ts';
+import { begin } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 
 const addMarks = (marks: number, age: string) =>

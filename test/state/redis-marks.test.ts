@@ -2,11 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { inboxId } from '../../state/inbox.ts';
 import { migrate } from '../../state/migrate.ts';
 import { resubmitLetters } from '../../topology/resubmit.ts';
-import { blocked, gate, startEngines } from '../faults/interleaving.ts';
+import { startEngines } from '../support/stepped-engine.ts';
 import { ledger, opened, paid } from '../faults/ledger.ts';
 import { sharedUrl } from '../services/service.ts';
 import { createDatabase } from '../support/database.ts';
 import type { TestEvent } from '../support/events.ts';
+import { blocked, gate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 
 const HOUR = 3_600_000;

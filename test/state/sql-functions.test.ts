@@ -1,5 +1,6 @@
-import { begin, startEngines } from '../faults/interleaving.ts';
+import { startEngines } from '../support/stepped-engine.ts';
 import { BALANCES, ledger, opened, paid } from '../faults/ledger.ts';
+import { begin } from '../support/locks.ts';
 
 const start = async () => (await startEngines(1, { topologies: [ledger] }))[0];
 const UUID_V7 = /^[\da-f]{8}-[\da-f]{4}-7[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$/;

@@ -14,7 +14,7 @@ import { toRecord, type TestEvent } from './events.ts';
 
 export type TestEngine = Awaited<ReturnType<typeof startEngine>>;
 
-const label = ({ outcome, code }: EventResult) => (code ? `${outcome}:${code}` : outcome);
+export const outcomeLabel = ({ outcome, code }: EventResult) => (code ? `${outcome}:${code}` : outcome);
 
 /** The pipelines in this process on real Postgres, with no broker. Pass `db` to share another engine's database. */
 export async function startEngine({
@@ -51,12 +51,13 @@ export async function startEngine({
       events.forEach((event, index) => offsets.set(event, records[index].offset));
       const before = results.length;
       await replay(engine, Readable.from([records]));
-      const last = new Map(results.slice(before).map((result) => [result.record.offset, label(result)]));
+      const last = new Map(results.slice(before).map((result) => [result.record.offset, outcomeLabel(result)]));
       return records.map(({ offset }) => last.get(offset));
     },
 
     /** The latest outcome of an event that was sent earlier. */
-    outcomeOf: (event: TestEvent) => label(results.findLast(({ record }) => record.offset === offsets.get(event))!),
+    outcomeOf: (event: TestEvent) =>
+      outcomeLabel(results.findLast(({ record }) => record.offset === offsets.get(event))!),
 
     /** Empties the outbox, and resolves to its records, in order within each topic. */
     async takeOutbox() {

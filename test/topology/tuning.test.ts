@@ -1,7 +1,7 @@
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { closeGate } from '../faults/gate.ts';
 import { countOutcomes, createScene, expectUndisturbed, linesOf, runningScene, total } from '../faults/scene.ts';
+import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 
 const tuned = (settings) => ({ topologies: { 'talent-sync': settings } });
@@ -93,7 +93,7 @@ test('batch.maxEvents, batch.linger and maxRate change on a running worker', asy
 test('concurrency and buffer change while batches are in flight', async () => {
   const talentSync = { concurrency: 1, batch: { maxEvents: 1 } };
   const { scene, worker } = await runningScene({ users: 48, talentSync });
-  const gate = await closeGate(scene, 'before the commit');
+  const gate = await closeGate(scene.db, 'before the commit');
   await scene.send();
   await gate.reached();
   await until('them to be read', async () => total(await gauge(scene, worker, 'pin_stream_lag_records')) === 48);
