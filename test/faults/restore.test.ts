@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { Redis } from 'ioredis';
 import { findLostBlocks } from '../../identity/operations/lost-blocks.ts';
 import { ACCESS, USERS } from '../../identity/topics.ts';
-import { json, runRunbookSql, startBench } from '../cli/repair-bench.ts';
+import { json, runRunbookSql, startRepairDesk } from '../support/repair-desk.ts';
 import { run } from '../services/host.ts';
 import { postgresProgram } from '../services/programs.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
@@ -105,13 +105,13 @@ test('after an older backup is restored, twice, lost events are applied again an
 });
 
 test('a published block counts as lost only if PIN made it, it still stands, and the database lacks it', async () => {
-  const bench = await startBench();
+  const desk = await startRepairDesk();
   try {
-    const [held, older] = [newUser(bench.tenantId), newUser(bench.tenantId)];
+    const [held, older] = [newUser(desk.tenantId), newUser(desk.tenantId)];
     const [lifted, talents, absent] = [randomUUID(), randomUUID(), randomUUID()];
-    await bench.send([held, older].map((user) => userUpserted({ ...user, Status: 'Blocked' })));
+    await desk.send([held, older].map((user) => userUpserted({ ...user, Status: 'Blocked' })));
     const BlockedAt = '2026-04-01T00:00:00.000Z';
-    await bench.db.rows('UPDATE identity.users SET blocked_at = $2 WHERE id = $1', [held.Id, BlockedAt]);
+    await desk.db.rows('UPDATE identity.users SET blocked_at = $2 WHERE id = $1', [held.Id, BlockedAt]);
     const blocked = (UserId, Reason = 'AdminDecision') => ({ UserId, Reason, BlockedAt, Version: 5 });
     const events = [
       ...[held.Id, older.Id, lifted, absent].map((id) => blocked(id)),
@@ -123,11 +123,11 @@ test('a published block counts as lost only if PIN made it, it still stands, and
     const records = events.map((event) =>
       toRecord({ topic: USERS, key: null, headers: {}, value: JSON.stringify(event) }, 0),
     );
-    expect(await findLostBlocks(bench.engine.database, Readable.from([records]))).toMatchObject([
+    expect(await findLostBlocks(desk.engine.database, Readable.from([records]))).toMatchObject([
       { userId: older.Id, blockableNow: false },
       { userId: absent, blockableNow: false },
     ]);
   } finally {
-    await bench.close();
+    await desk.close();
   }
 });

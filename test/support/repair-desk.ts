@@ -5,14 +5,14 @@ import { join } from 'node:path';
 import { PUBLISHED_EVENTS } from '../../identity/model/published-events.ts';
 import { checkout } from '../services/host.ts';
 import { postgresProgram } from '../services/programs.ts';
-import { runCli, type CliOptions, type CliResult } from '../support/cli.ts';
-import { startEngine } from '../support/engine.ts';
-import { tenantUpserted } from '../support/events.ts';
+import { runCli, type CliOptions, type CliResult } from './cli.ts';
+import { startEngine } from './engine.ts';
+import { tenantUpserted } from './events.ts';
 
-export type Bench = Awaited<ReturnType<typeof startBench>>;
+export type RepairDesk = Awaited<ReturnType<typeof startRepairDesk>>;
 
 /** An engine with one company, where an event that would wait is dead-lettered at once, and the CLI on its database. */
-export async function startBench() {
+export async function startRepairDesk() {
   const engine = await startEngine({ config: { topologies: { 'talent-sync': { waitDelays: [] } } } });
   const tenantId = randomUUID();
   await engine.send([tenantUpserted({ Id: tenantId })]);

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
-import { COMPANIES, TALENT_USERS } from '../../identity/topics.ts';
-import { createDatabase } from '../support/database.ts';
-import { createDeployment, type Deployment } from '../support/deployment.ts';
-import { startEngine } from '../support/engine.ts';
-import { newUser, tenantUpserted, userUpserted } from '../support/events.ts';
-import { json } from './repair-bench.ts';
+import { COMPANIES, TALENT_USERS } from '../../../identity/topics.ts';
+import { createDatabase } from '../../support/database.ts';
+import { createDeployment, type Deployment } from '../../support/deployment.ts';
+import { startEngine } from '../../support/engine.ts';
+import { newUser, tenantUpserted, userUpserted } from '../../support/events.ts';
+import { json } from '../../support/repair-desk.ts';
 
 let deployment: Deployment;
 const missing = randomUUID();

@@ -2,9 +2,9 @@ import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'nod
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { sharedUrl } from '../services/service.ts';
-import { runCli } from '../support/cli.ts';
-import { createDatabase, type ScratchDatabase } from '../support/database.ts';
+import { sharedUrl } from '../../services/service.ts';
+import { runCli } from '../../support/cli.ts';
+import { createDatabase, type ScratchDatabase } from '../../support/database.ts';
 
 const fixture = (name: string) => `test/fixtures/dumps/${name}`;
 const DUMP = fixture('kcat.jsonl');

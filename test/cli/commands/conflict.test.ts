@@ -1,20 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import { newUser, userBlocked, userUpserted } from '../support/events.ts';
-import { json, runRunbookSql, startBench, type Bench } from './repair-bench.ts';
+import { newUser, userBlocked, userUpserted } from '../../support/events.ts';
+import { json, runRunbookSql, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
 
-let bench: Bench;
-beforeEach(async () => (bench = await startBench()));
-afterEach(() => bench.close());
+let desk: RepairDesk;
+beforeEach(async () => (desk = await startRepairDesk()));
+afterEach(() => desk.close());
 
 const CONFLICT = 'conflict:IDENTITY_SYNC_PHONE_CONFLICT';
-const resolve = (id) => json(bench.cli(['conflict', 'resolve', id, '--json']));
-const retire = (account) => runRunbookSql(bench.db.url, 'merge-accounts.md', 0, { account });
+const resolve = (id) => json(desk.cli(['conflict', 'resolve', id, '--json']));
+const retire = (account) => runRunbookSql(desk.db.url, 'merge-accounts.md', 0, { account });
 const link = (holder, talent_id) =>
-  runRunbookSql(bench.db.url, 'merge-accounts.md', 1, { holder, talent_id, tenant: bench.tenantId });
+  runRunbookSql(desk.db.url, 'merge-accounts.md', 1, { holder, talent_id, tenant: desk.tenantId });
 
 async function addInvestor(phone = newUser('').PhoneNumber) {
   const id = randomUUID();
-  await bench.db.rows(
+  await desk.db.rows(
     `INSERT INTO identity.users (id, type, first_name, last_name, phone_number, status)
      VALUES ($1, 'Investor', 'Anna', 'Ivanova', $2, 'Active')`,
     [id, phone],
@@ -24,9 +24,9 @@ async function addInvestor(phone = newUser('').PhoneNumber) {
 
 test("after the runbook's link, the snapshot and the block behind it reach the holder", async () => {
   const holder = await addInvestor();
-  const user = { ...newUser(bench.tenantId), PhoneNumber: holder.phone };
-  await bench.send([userBlocked({ Id: user.Id, Version: 2 }), userUpserted(user)]);
-  await bench.takeOutbox();
+  const user = { ...newUser(desk.tenantId), PhoneNumber: holder.phone };
+  await desk.send([userBlocked({ Id: user.Id, Version: 2 }), userUpserted(user)]);
+  await desk.takeOutbox();
 
   await link(holder.id, user.Id);
   expect(await resolve(user.Id.toUpperCase())).toMatchObject({
@@ -37,45 +37,45 @@ test("after the runbook's link, the snapshot and the block behind it reach the h
     syncStatus: 'Synced',
     needsSnapshot: false,
   });
-  const role = { RoleCode: 'developer-manager', ScopeType: 'Organization', ScopeIds: [bench.tenantId] };
-  expect(await bench.takePublished()).toMatchObject([
+  const role = { RoleCode: 'developer-manager', ScopeType: 'Organization', ScopeIds: [desk.tenantId] };
+  expect(await desk.takePublished()).toMatchObject([
     { type: 'user-access-changed', UserId: holder.id, ActiveAssignments: [role], Version: 1 },
-    { type: 'user-upserted', UserId: holder.id, CompanyId: bench.tenantId, Version: 1 },
+    { type: 'user-upserted', UserId: holder.id, CompanyId: desk.tenantId, Version: 1 },
     { type: 'user-blocked', UserId: holder.id, Version: 2 },
   ]);
 });
 
 test('of two accounts, the runbook retires one before it links the other', async () => {
   const holder = await addInvestor();
-  const user = newUser(bench.tenantId);
+  const user = newUser(desk.tenantId);
   const moved = userUpserted({ ...user, PhoneNumber: holder.phone, Version: 2 });
-  expect(await bench.send([userUpserted(user), moved])).toEqual(['created', CONFLICT]);
-  await bench.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [user.Id]);
-  await bench.takeOutbox();
+  expect(await desk.send([userUpserted(user), moved])).toEqual(['created', CONFLICT]);
+  await desk.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [user.Id]);
+  await desk.takeOutbox();
 
   await expect(link(holder.id, user.Id)).rejects.toThrow('duplicate key');
   await retire(user.Id);
   await expect(retire(user.Id)).rejects.toThrow('no rows returned');
-  expect(await bench.takePublished()).toMatchObject([
+  expect(await desk.takePublished()).toMatchObject([
     { type: 'user-access-changed', UserId: user.Id, ActiveAssignments: [], Version: 2 },
     { type: 'user-upserted', UserId: user.Id, Status: 'Archived', Version: 2 },
   ]);
   expect(
-    await bench.db.rows(
+    await desk.db.rows(
       'SELECT status FROM identity.refresh_sessions UNION SELECT status FROM identity.role_assignments',
     ),
   ).toEqual([{ status: 'Revoked' }]);
 
   await link(holder.id, user.Id);
-  const { stdout } = await bench.cli(['conflict', 'resolve', user.Id]);
+  const { stdout } = await desk.cli(['conflict', 'resolve', user.Id]);
   expect(stdout).toMatch(/2 +updated +resolved/);
   expect(stdout).toContain(`Every letter is closed. The user ${holder.id} is Active. The sync state is Synced.`);
 });
 
 test('after a link to the wrong account the state stays Conflict, though the block applies', async () => {
   const [holder, wrong] = [await addInvestor(), await addInvestor()];
-  const user = { ...newUser(bench.tenantId), PhoneNumber: holder.phone };
-  await bench.send([userUpserted(user), userBlocked({ Id: user.Id, Version: 2 })]);
+  const user = { ...newUser(desk.tenantId), PhoneNumber: holder.phone };
+  await desk.send([userUpserted(user), userBlocked({ Id: user.Id, Version: 2 })]);
   await link(wrong.id, user.Id);
 
   expect(await resolve(user.Id)).toMatchObject({
@@ -87,9 +87,9 @@ test('after a link to the wrong account the state stays Conflict, though the blo
 
 test('a letter that has gone stale closes as superseded, and a fresh snapshot is asked for', async () => {
   const holder = await addInvestor();
-  const user = newUser(bench.tenantId);
+  const user = newUser(desk.tenantId);
   const moved = userUpserted({ ...user, PhoneNumber: holder.phone, Version: 2 });
-  await bench.send([userUpserted(user), moved, userBlocked({ Id: user.Id, Version: 3 })]);
+  await desk.send([userUpserted(user), moved, userBlocked({ Id: user.Id, Version: 3 })]);
   await retire(holder.id);
 
   expect(await resolve(user.Id)).toMatchObject({
@@ -99,6 +99,6 @@ test('a letter that has gone stale closes as superseded, and a fresh snapshot is
 });
 
 test('an id that the sync has never seen is refused', async () => {
-  const result = await bench.cli(['conflict', 'resolve', randomUUID()]);
+  const result = await desk.cli(['conflict', 'resolve', randomUUID()]);
   expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('no sync state and no dead letters') });
 });

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { CHESSBOARD_PROJECTS, TALENT_TENANTS } from '../../identity/topics.ts';
-import { createDeployment, type Deployment } from '../support/deployment.ts';
-import { startEngine } from '../support/engine.ts';
-import { tenantUpserted } from '../support/events.ts';
-import { json } from './repair-bench.ts';
+import { CHESSBOARD_PROJECTS, TALENT_TENANTS } from '../../../identity/topics.ts';
+import { createDeployment, type Deployment } from '../../support/deployment.ts';
+import { startEngine } from '../../support/engine.ts';
+import { tenantUpserted } from '../../support/events.ts';
+import { json } from '../../support/repair-desk.ts';
 
 let deployment: Deployment;
 const TOPICS = { 'talent-sync': TALENT_TENANTS, 'chessboard-scopes': CHESSBOARD_PROJECTS };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { apply, decode, dedupe, pipeline, table, topology } from '../../index.ts';
+import { apply, decode, dedupe, pipeline, table, topology } from '../../../index.ts';
 
 const sql = `CREATE TABLE depots (name text PRIMARY KEY);
   CREATE TABLE parcels (id text PRIMARY KEY, depot text NOT NULL REFERENCES depots)`;

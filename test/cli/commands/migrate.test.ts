@@ -1,5 +1,5 @@
-import { runCli } from '../support/cli.ts';
-import { createDatabase, type ScratchDatabase } from '../support/database.ts';
+import { runCli } from '../../support/cli.ts';
+import { createDatabase, type ScratchDatabase } from '../../support/database.ts';
 
 let db: ScratchDatabase;
 beforeEach(async () => void (db = await createDatabase()));

@@ -1,27 +1,27 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { maskedDependency, maskedKey, maskedRecord } from '../../cli/repair/masked-record.ts';
-import { stringify } from '../../operators/json.ts';
-import { searchLetters } from '../../state/dead-letter-search.ts';
-import { resubmitLetters } from '../../topology/resubmit.ts';
-import { checkout } from '../services/host.ts';
-import { createDeployment } from '../support/deployment.ts';
-import { newUser, tenantUpserted, toRecord, userBlocked, userUnblocked, userUpserted } from '../support/events.ts';
-import { json, runRunbookSql, startBench, type Bench } from './repair-bench.ts';
+import { maskedDependency, maskedKey, maskedRecord } from '../../../cli/repair/masked-record.ts';
+import { stringify } from '../../../operators/json.ts';
+import { searchLetters } from '../../../state/dead-letter-search.ts';
+import { resubmitLetters } from '../../../topology/resubmit.ts';
+import { checkout } from '../../services/host.ts';
+import { createDeployment } from '../../support/deployment.ts';
+import { newUser, tenantUpserted, toRecord, userBlocked, userUnblocked, userUpserted } from '../../support/events.ts';
+import { json, runRunbookSql, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
 
 describe('on the identity topologies', () => {
-  let bench: Bench;
-  beforeEach(async () => (bench = await startBench()));
-  afterEach(() => bench.close());
+  let desk: RepairDesk;
+  beforeEach(async () => (desk = await startRepairDesk()));
+  afterEach(() => desk.close());
 
-  const letters = (filter = {}, page = {}) => searchLetters(bench.engine.database, filter, { limit: 2000, ...page });
-  const badPhone = (fields = {}) => userUpserted({ ...newUser(bench.tenantId), PhoneNumber: '12', ...fields });
+  const letters = (filter = {}, page = {}) => searchLetters(desk.engine.database, filter, { limit: 2000, ...page });
+  const badPhone = (fields = {}) => userUpserted({ ...newUser(desk.tenantId), PhoneNumber: '12', ...fields });
 
   test('letters are found by id, topology, code, key and time, and in pages', async () => {
     const [first, second] = [badPhone(), badPhone()];
-    await bench.send([first, second, userBlocked({ Id: randomUUID(), Version: 2 })]);
-    await bench.db.rows(`UPDATE pin_stream.dead_letters SET created_at = '2026-01-10Z' WHERE key = $1`, [first.key]);
+    await desk.send([first, second, userBlocked({ Id: randomUUID(), Version: 2 })]);
+    await desk.db.rows(`UPDATE pin_stream.dead_letters SET created_at = '2026-01-10Z' WHERE key = $1`, [first.key]);
     const all = await letters();
     const day = new Date('2026-01-10T00:00Z');
 
@@ -32,45 +32,45 @@ describe('on the identity topologies', () => {
     expect(await letters({ until: day })).toEqual([]);
     expect(await letters({}, { limit: 1, after: all[0].id })).toEqual([all[1]]);
 
-    const early = await json(bench.cli(['dlq', 'list', '--until', '2026-01-11', '--json']));
+    const early = await json(desk.cli(['dlq', 'list', '--until', '2026-01-11', '--json']));
     expect(early).toMatchObject({ total: 1, letters: [{ key: first.key, version: 1 }] });
-    const { stdout } = await bench.cli(['dlq', 'list', '--code', 'IDENTITY_SYNC_INVALID_PHONE', '--limit', '1']);
+    const { stdout } = await desk.cli(['dlq', 'list', '--code', 'IDENTITY_SYNC_INVALID_PHONE', '--limit', '1']);
     expect(stdout).toContain(all[0].id);
     expect(stdout).toContain('Found 2 dead letters; these are the oldest 1.');
   });
 
   test('show masks personal data unless asked not to, and never steers the terminal', async () => {
     const event = badPhone({ Email: 'anna@example.ru', FullName: { FirstName: 'Анна', LastName: 'Ivanova\u202e' } });
-    await bench.send([event]);
+    await desk.send([event]);
     const [{ id }] = await letters();
 
-    const masked = (await bench.cli(['dlq', 'show', id])).stdout;
-    expect(masked).toContain(`"TenantId":"${bench.tenantId}"`);
+    const masked = (await desk.cli(['dlq', 'show', id])).stdout;
+    expect(masked).toContain(`"TenantId":"${desk.tenantId}"`);
     expect(masked).toContain('IDENTITY_SYNC_INVALID_PHONE');
     expect(masked).not.toMatch(/Анна|Ivanova|anna@/);
-    const whole = await bench.cli(['dlq', 'show', id, '--unmask', '--json']);
+    const whole = await desk.cli(['dlq', 'show', id, '--unmask', '--json']);
     expect(JSON.parse(whole.stdout).record.value).toBe(event.value);
     expect(whole.stdout).not.toContain('\u202e');
   });
 
   test('replay applies a key in version order once the cause is mended; a dry run changes nothing', async () => {
-    await bench.db.rows('DELETE FROM identity.roles');
-    const user = newUser(bench.tenantId);
+    await desk.db.rows('DELETE FROM identity.roles');
+    const user = newUser(desk.tenantId);
     const { Id } = user;
-    await bench.send([
+    await desk.send([
       userBlocked({ Id, Version: 10 }),
       userUnblocked({ Id, Version: 9 }),
       userUpserted(user),
       badPhone(),
     ]);
-    await runRunbookSql(bench.db.url, 'lag-and-outages.md', 0);
-    await bench.takeOutbox();
+    await runRunbookSql(desk.db.url, 'lag-and-outages.md', 0);
+    await desk.takeOutbox();
 
     const before = await letters();
-    expect((await bench.cli(['dlq', 'replay', '--all', '--dry-run'])).stdout).toContain('Would replay 4 dead letters.');
+    expect((await desk.cli(['dlq', 'replay', '--all', '--dry-run'])).stdout).toContain('Would replay 4 dead letters.');
     expect(await letters()).toEqual(before);
 
-    const replayed = (await json(bench.cli(['dlq', 'replay', '--all', '--json']))).letters;
+    const replayed = (await json(desk.cli(['dlq', 'replay', '--all', '--json']))).letters;
     expect(replayed.filter(({ key }) => key === Id)).toMatchObject([
       { version: 1, outcome: 'created', status: 'resolved' },
       { version: 9, outcome: 'no-op', status: 'resolved' },
@@ -79,17 +79,17 @@ describe('on the identity topologies', () => {
     expect(replayed.filter(({ key }) => key !== Id)).toMatchObject([
       { outcome: 'dead-lettered', code: 'IDENTITY_SYNC_INVALID_PHONE', status: 'open' },
     ]);
-    expect(await bench.db.rows('SELECT status FROM identity.users')).toEqual([{ status: 'Blocked' }]);
-    expect((await bench.takeOutbox()).filter(({ raw }) => raw.deadLetter)).toEqual([]);
+    expect(await desk.db.rows('SELECT status FROM identity.users')).toEqual([{ status: 'Blocked' }]);
+    expect((await desk.takeOutbox()).filter(({ raw }) => raw.deadLetter)).toEqual([]);
   });
 
   test('more letters than a page all get their outcome, and those of a disabled topology stay', async () => {
     const tenantId = randomUUID();
-    await bench.send([...Array.from({ length: 520 }, () => userUpserted(newUser(tenantId))), badPhone()]);
-    await bench.send([tenantUpserted({ Id: tenantId })]);
-    await bench.db.rows(`UPDATE pin_stream.dead_letters SET topology = 'crm-users' WHERE code LIKE '%PHONE'`);
+    await desk.send([...Array.from({ length: 520 }, () => userUpserted(newUser(tenantId))), badPhone()]);
+    await desk.send([tenantUpserted({ Id: tenantId })]);
+    await desk.db.rows(`UPDATE pin_stream.dead_letters SET topology = 'crm-users' WHERE code LIKE '%PHONE'`);
 
-    const results = Object.groupBy(await resubmitLetters(bench.engine, {}), (each) => `${each.outcome} ${each.status}`);
+    const results = Object.groupBy(await resubmitLetters(desk.engine, {}), (each) => `${each.outcome} ${each.status}`);
     expect(Object.entries(results).map(([name, own]) => [name, own!.length])).toEqual([
       ['not-replayed open', 1],
       ['created resolved', 520],
@@ -98,17 +98,17 @@ describe('on the identity topologies', () => {
 
   test('a discarded event stays skipped, and only the chosen one is discarded', async () => {
     const [chosen, other] = [badPhone(), badPhone()];
-    await bench.send([chosen, other]);
-    expect((await bench.cli(['dlq', 'discard', '--all', '--dry-run'])).stdout).toContain('Would discard 2');
-    expect((await bench.cli(['dlq', 'discard', '--key', chosen.key!])).stdout).toBe('Discarded 1 dead letter.\n');
-    expect(await bench.send([chosen, other])).toEqual([
+    await desk.send([chosen, other]);
+    expect((await desk.cli(['dlq', 'discard', '--all', '--dry-run'])).stdout).toContain('Would discard 2');
+    expect((await desk.cli(['dlq', 'discard', '--key', chosen.key!])).stdout).toBe('Discarded 1 dead letter.\n');
+    expect(await desk.send([chosen, other])).toEqual([
       'skipped-duplicate',
       'dead-lettered:IDENTITY_SYNC_INVALID_PHONE',
     ]);
   });
 
   test('a missing, empty or mistyped selector is refused in one line', async () => {
-    await bench.send([badPhone()]);
+    await desk.send([badPhone()]);
     const cases = [
       [['replay'], '--all'],
       [['discard'], '--all'],
@@ -117,7 +117,7 @@ describe('on the identity topologies', () => {
       [['discard', '--topology', 'talent'], 'talent-sync'],
       [['discard', '--since', 'yesterday'], 'Give a time'],
     ] as const;
-    const results = await Promise.all(cases.map(([args]) => bench.cli(['dlq', ...args])));
+    const results = await Promise.all(cases.map(([args]) => desk.cli(['dlq', ...args])));
     expect(results).toMatchObject(
       cases.map(([, words]) => ({
         code: 2,
@@ -130,7 +130,7 @@ describe('on the identity topologies', () => {
 });
 
 test("dlq and status work for a user's own topology", async () => {
-  const config = { module: join(checkout, 'test/cli/parcels.fixture.ts') };
+  const config = { module: join(checkout, 'test/cli/commands/parcels.fixture.ts') };
   const deployment = await createDeployment({ config, partitions: 1 });
   try {
     const dump = join(deployment.folder, 'parcels.jsonl');

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { TALENT_USERS } from '../../identity/topics.ts';
-import { discardLetters } from '../../topology/resubmit.ts';
-import { createDeployment, type Deployment } from '../support/deployment.ts';
-import { startEngine, type TestEngine } from '../support/engine.ts';
-import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
-import { json } from './repair-bench.ts';
+import { TALENT_USERS } from '../../../identity/topics.ts';
+import { discardLetters } from '../../../topology/resubmit.ts';
+import { createDeployment, type Deployment } from '../../support/deployment.ts';
+import { startEngine, type TestEngine } from '../../support/engine.ts';
+import { newUser, tenantUpserted, userBlocked, userUpserted } from '../../support/events.ts';
+import { json } from '../../support/repair-desk.ts';
 
 let deployment: Deployment;
 let engine: TestEngine;
