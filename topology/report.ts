@@ -40,7 +40,7 @@ export interface BatchReport {
   readonly stages: readonly StageTime[];
 }
 
-/** Whether the batch may have added rows to the outbox. */
+/** Whether the batch may have added events to the outbox. */
 export function fillsOutbox({ results }: BatchReport): boolean {
   return results.some(({ published, code }) => published > 0 || code !== undefined);
 }

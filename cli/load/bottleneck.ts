@@ -8,7 +8,7 @@ export interface Evidence {
   readonly rate?: { readonly asked: number; readonly sent: number } | undefined;
   /** The lowest `maxRate` in the config, times the workers. */
   readonly maxRate: number;
-  /** Of the run: pipelines paused for the outbox, or done while it still held rows. */
+  /** Of the run: pipelines paused for the outbox, or done while it still held events. */
   readonly relayShare: number;
   /** Of one core, for the busiest worker. */
   readonly workerCpu: number;

@@ -39,7 +39,7 @@ export function htmlReport(paths: readonly string[], trial: Trial, sweep: readon
 <div class="plots">
 ${plot('Throughput', samples, { 'events a second': (sample) => sample.handledPerSecond })}
 ${plot('Latency', samples, { 'p50, ms': (sample) => sample.p50, 'p99, ms': (sample) => sample.p99 })}
-${plot('Lag', samples, { 'records in Kafka': (sample) => sample.lag, 'rows in the outbox': (sample) => sample.outbox })}
+${plot('Lag', samples, { 'records in Kafka': (sample) => sample.lag, 'events in the outbox': (sample) => sample.outbox })}
 ${plot('Memory', samples, { 'largest worker, MB': (sample) => sample.megabytes })}
 </div>
 ${table('Outcomes', outcomeTable(trial))}

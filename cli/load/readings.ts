@@ -15,7 +15,7 @@ export async function readMetrics(ports: readonly number[]) {
     time: performance.now(),
     handled: total('pin_stream_events_total') - total('pin_stream_events_total', 'outcome="waiting"'),
     published: total('pin_stream_published_events_total'),
-    /** Rows now. Every worker reports the same table. */
+    /** Events now. Every worker reports the same table. */
     outbox: Math.max(...each('pin_stream_outbox_rows')),
     heldByOutbox: total('pin_stream_paused', 'reason="outbox"') > 0,
     /** Of the largest worker, now. */

@@ -74,7 +74,7 @@ export async function createRig(
 
   async function unfinished(): Promise<number> {
     const rows = async () => Number((await database.query<{ count: bigint }>(UNFINISHED))[0]?.count);
-    // The last rows of the outbox may have become another topology's input.
+    // The last events of the outbox may have become another topology's input.
     return (await lag()) || (await rows()) || lag();
   }
 

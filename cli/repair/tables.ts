@@ -20,7 +20,7 @@ export function section(title: string, ...[headings, rows]: Parameters<typeof ta
 
 export function outboxSection(outbox: readonly OutboxPile[]): string[] {
   const rows = outbox.map(({ topic, count, oldestAge }) => [topic, count, age(oldestAge)]);
-  return section('Unsent outbox rows', ['TOPIC', 'ROWS', 'OLDEST'], rows);
+  return section('Unsent events', ['TOPIC', 'EVENTS', 'OLDEST'], rows);
 }
 
 export function letterTable(letters: readonly DeadLetter[]): Parameters<typeof tableLines> {

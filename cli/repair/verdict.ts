@@ -33,12 +33,12 @@ export function holdUpsOf(explanation: Explanation): HoldUp[] {
     add('waiting', `An event waits for ${dependency} (${event?.code})${advice}.`);
   }
   if (outbox.length > 0) {
-    const rows = counted(
+    const events = counted(
       outbox.reduce((sum, { count }) => sum + count, 0),
       'event',
     );
     const oldest = age(Math.max(...outbox.map(({ oldestAge }) => oldestAge)));
-    add('outbox', `The outbox holds ${rows} unsent for ${oldest}${relayed ? '' : ', and no worker is relaying it'}.`);
+    add('outbox', `The outbox holds ${events} unsent for ${oldest}${relayed ? '' : ', and no worker is relaying it'}.`);
   }
   for (const reading of readings) if (reading.topicLag) add('lag', lagText(reading));
   for (const { id, status, version, code } of deadLetters) {

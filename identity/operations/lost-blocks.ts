@@ -22,7 +22,7 @@ export async function findLostBlocks(sql: Sql, published: AsyncIterable<StreamRe
   for await (const records of published) {
     for (const event of records.flatMap((record) => readEvent(record) ?? [])) {
       const block = standing.get(event.UserId);
-      // The relay may send a row again, after newer ones.
+      // The relay may send an event again, after newer ones.
       if (block && event.Version <= block.version) continue;
       const version = event.Version;
       if ('Reason' in event && event.Reason !== 'TalentBlocked')

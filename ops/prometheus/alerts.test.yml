@@ -242,7 +242,7 @@ tests:
         eval_time: 11m
         exp_samples: []
 
-  - name: An outbox row grows old, and two workers' ages do not add up
+  - name: An unsent event grows old, and two workers' ages do not add up
     interval: 1m
     input_series:
       - series: up{job="pin-stream", instance="a"}

@@ -84,7 +84,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: An event for {{ $labels.topic }} has been unsent for {{ $value | humanizeDuration }}
-          runbook: docs/runbooks/lag-and-outages.md#an-old-outbox-row
+          runbook: docs/runbooks/lag-and-outages.md#an-old-unsent-event
 
       - alert: PinStreamRecordRefused
         expr: |
@@ -93,7 +93,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Kafka is up but refuses a record for {{ $labels.topic }}, which holds that topic back
-          runbook: docs/runbooks/lag-and-outages.md#an-old-outbox-row
+          runbook: docs/runbooks/lag-and-outages.md#an-old-unsent-event
 
       - alert: PinStreamNoWorker
         expr: absent(up{job="pin-stream"} == 1)

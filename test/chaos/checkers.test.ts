@@ -18,7 +18,7 @@ function soundHistory() {
     actual,
     expected: modelEffects(input, stream.holders),
     dlqRowsWritten: actual.letters.length,
-    unsentRows: 0,
+    unsentEvents: 0,
     offsets: [{ topic: 'in', committed: { 0: 7, 1: 3 }, ends: { 0: 7, 1: 3 } }],
     exits: [
       { asked: 'SIGKILL', code: null, signal: 'SIGKILL', lastWords: '' },
@@ -79,7 +79,7 @@ test.each([
 
   ['caught-up', /in\/1 has a lag of 3/, ({ offsets }) => delete offsets[0].committed[1]],
   ['caught-up', /in\/0 has a lag of -1/, ({ offsets }) => offsets[0].committed[0]++],
-  ['caught-up', /outbox holds 2 rows/, (history) => (history.unsentRows = 2)],
+  ['caught-up', /outbox holds 2 events/, (history) => (history.unsentEvents = 2)],
   ['caught-up', /no progress/, (history) => (history.stall = 'no progress')],
 
   ['workers-stay-up', /ended by itself, with code 0/, ({ exits }) => exits.push({ code: 0, signal: null })],

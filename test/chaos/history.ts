@@ -33,7 +33,7 @@ export interface History {
   expected: Effects;
   /** DLQ rows ever committed to the outbox. In Kafka, a second one looks like a harmless repeat. */
   dlqRowsWritten: number;
-  unsentRows: number;
+  unsentEvents: number;
   offsets: { topic: string; committed: Offsets; ends: Offsets }[];
   /** Why the run gave up waiting for the workers, if it did. */
   stall?: string;

@@ -37,7 +37,7 @@ export async function observe(deployment: Deployment): Promise<Omit<History, 'ex
     input,
     actual: { published, dlq, ...stored },
     dlqRowsWritten: await db.count('dlq_rows'),
-    unsentRows: await db.count('pin_stream.outbox'),
+    unsentEvents: await db.count('pin_stream.outbox'),
     offsets: await until("the groups' offsets", () => Promise.all(Object.entries(READERS).map(readOffsets))),
   };
 }

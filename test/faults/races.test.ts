@@ -225,7 +225,7 @@ describe('G2: an event that two workers handle at once is a duplicate to the sec
   });
 });
 
-test('G10: an outbox row that commits after a later one is not missed', async () => {
+test('G10: an outgoing event that commits after a later one is not missed', async () => {
   const [{ db, engine }] = await startEngines(1);
   const publish = (key: string) => `SELECT pin_stream.publish('news', '${key}', 'Happened', 'Thing', '{}')`;
   const slow = await begin(db, publish('early'));

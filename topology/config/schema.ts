@@ -83,7 +83,7 @@ const engineSettings = {
     markTtl: age.prefault('6h').describe('How long Redis remembers an event; at most half of retention.inbox counts'),
   }),
   outbox: keys({
-    limit: count.default(100_000).describe('Unsent rows of a topic above which its pipelines pause'),
+    limit: count.default(100_000).describe('Unsent events of a topic above which its pipelines pause'),
     lease: timeout.prefault('10s').describe('How long a silent worker keeps its turn at the relay'),
   }),
   retry: keys({ min: timeout.prefault('1s'), max: timeout.prefault('60s') }).describe('Backoff during an outage'),

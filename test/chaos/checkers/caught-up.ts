@@ -1,7 +1,7 @@
 import type { History } from '../history.ts';
 
 /** Once the faults have healed, lag reaches 0 and the outbox empties, with nobody's help. */
-export function* caughtUp({ offsets, unsentRows, stall }: History) {
+export function* caughtUp({ offsets, unsentEvents, stall }: History) {
   if (stall) yield stall;
   for (const { topic, committed, ends } of offsets) {
     for (const partition of Object.keys({ ...committed, ...ends }).map(Number)) {
@@ -9,5 +9,5 @@ export function* caughtUp({ offsets, unsentRows, stall }: History) {
       if (lag !== 0) yield `${topic}/${partition} has a lag of ${lag}`;
     }
   }
-  if (unsentRows > 0) yield `the outbox holds ${unsentRows} rows`;
+  if (unsentEvents > 0) yield `the outbox holds ${unsentEvents} events`;
 }
