@@ -1,10 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { checkout } from '../services/host.ts';
 import { promtool } from '../services/programs.ts';
+import { anchorsOf } from '../support/markdown.ts';
 import { alerts, dashboardQueries, readOps } from './queries.ts';
 
 async function expectAccepted(...args: string[]) {
@@ -35,13 +36,6 @@ describe.each(alerts)('$alert', ({ alert, annotations }) => {
 
   test('links to a runbook that exists', () => {
     const [path, anchor = ''] = annotations.runbook.split('#');
-    const headings = readFileSync(join(checkout, path), 'utf8').match(/(?<=^#+ ).*/gm)!;
-    const anchors = headings.map((text) =>
-      text
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-'),
-    );
-    expect(['', ...anchors]).toContain(anchor);
+    expect(['', ...anchorsOf(path)]).toContain(anchor);
   });
 });
