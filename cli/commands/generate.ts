@@ -16,7 +16,11 @@ export function generateCommand(): Command {
     .summary('make up a realistic dump of the incoming topics')
     .description('Make up a realistic dump of the incoming topics. The same flags give the same bytes.')
     .option('--events <count>', 'records in all', wholeNumber(0, 1e9), 10_000)
-    .option('--companies <count>', '(default: 200, or a tenth of the events if fewer)', wholeNumber(1, 100_000))
+    .option(
+      '--companies <count>',
+      'created first (default: 200, or a tenth of the events if fewer)',
+      wholeNumber(1, 100_000),
+    )
     .option('--partitions <count>', 'partitions of each topic', wholeNumber(1, 10_000), 6)
     .option('--seed <number>', 'another seed gives other ids and people', wholeNumber(0, 2 ** 32 - 1), 1)
     .option('--mix <weights>', 'user creations/updates/status events (default: 40/55/5)', mix)

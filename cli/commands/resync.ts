@@ -38,7 +38,7 @@ export function resyncCommand(): Command {
     .description("move a stopped group's offsets back, so that its topics are read again")
     .option(
       '--after-restore',
-      'raise the versions that PIN publishes, then rewind every topology that the database holds',
+      'raise the versions that PIN publishes, then rewind every enabled topology that writes to Postgres',
     )
     .addOption(new Option('--topology <name>', `rewind this one, and not ${talentSync.name}`).conflicts('afterRestore'))
     .option('--from <time>', 'go back to this time, and not to the start', timeArgument)

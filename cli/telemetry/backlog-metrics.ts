@@ -19,7 +19,7 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
       ];
     });
   byCode('pin_stream_waiting_events', 'Events that wait for a dependency', countWaiting);
-  byCode('pin_stream_open_dead_letters', 'Dead letters that are neither resolved nor discarded', countOpenLetters);
+  byCode('pin_stream_open_dead_letters', 'Dead letters that are still open', countOpenLetters);
 
   const outputs = config.topologies
     .flatMap(({ pipelines }) => pipelines)
