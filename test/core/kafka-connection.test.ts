@@ -1,15 +1,14 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { UsageError } from '../../core/errors.ts';
 import { kafkaConnection } from '../../core/kafka/connection.ts';
+import { scratchDirectory } from '../services/scratch.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'kafka-connection-'));
+const folder = scratchDirectory('kafka-connection');
 const [pem, text] = [join(folder, 'ca.pem'), join(folder, 'notes.txt')];
 writeFileSync(pem, rootCertificates[0]);
 writeFileSync(text, 'no certificate');
-afterAll(() => rmSync(folder, { recursive: true }));
 
 test('reads a list of brokers as people type it', () => {
   expect(kafkaConnection(' a.test:1, [::1]:2,kafka_3, ', {})).toMatchObject({

@@ -1,10 +1,10 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { checkout } from '../services/host.ts';
 import { promtool } from '../services/programs.ts';
+import { scratchDirectory } from '../services/scratch.ts';
 import { anchorsOf } from '../support/markdown.ts';
 import { alerts, dashboardQueries, readOps } from './queries.ts';
 
@@ -19,11 +19,11 @@ test('Prometheus accepts its config and the rules', () => expectAccepted('check'
 test('the alerts fire when they should, and only then', () => expectAccepted('test', 'rules', 'alerts.test.yml'));
 
 test("the dashboard's queries are valid PromQL", async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'pin-stream-test-'));
+  const folder = scratchDirectory('rules');
   const rules = dashboardQueries.map((expr, index) => ({ record: `query_${index}`, expr }));
   writeFileSync(join(folder, 'rules.yml'), stringify({ groups: [{ name: 'dashboard', rules }] }));
   expect(rules.length).toBeGreaterThan(30);
-  await expectAccepted('check', 'rules', join(folder, 'rules.yml')).finally(() => rmSync(folder, { recursive: true }));
+  await expectAccepted('check', 'rules', join(folder, 'rules.yml'));
 });
 
 describe.each(alerts)('$alert', ({ alert, annotations }) => {

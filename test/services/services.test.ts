@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import pg from 'pg';
+import { afterTest } from '../support/after-test.ts';
 import { startCli } from '../support/cli.ts';
 import { createDatabase } from '../support/database.ts';
 import { connectKafka, uniqueName } from '../support/kafka.ts';
@@ -16,16 +17,11 @@ import { isFree } from './ports.ts';
 import { startProxy } from './proxy.ts';
 import { startService } from './start.ts';
 
-const cleanUps = [];
-afterEach(async () => {
-  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
-});
-
 const answersSoon = (promise) => Promise.race([promise.then(() => true), sleep(300, false)]);
 
 test('Postgres freezes with its backends, and keeps its rows through a kill and a stop', async () => {
   const postgres = await startService('postgres');
-  cleanUps.push(() => postgres.remove());
+  afterTest(() => postgres.remove());
   const { rows } = await createDatabase(postgres.url);
   await rows("CREATE TABLE kept AS SELECT lower('Я') AS word, current_setting('fsync') AS fsync");
 
@@ -46,7 +42,7 @@ test('Postgres freezes with its backends, and keeps its rows through a kill and 
 test('Redis keeps its keys through a stop', async () => {
   const server = await startService('redis');
   const redis = new Redis(server.url, { maxRetriesPerRequest: null }).on('error', () => {});
-  cleanUps.push(
+  afterTest(
     () => server.remove(),
     () => redis.disconnect(),
   );
@@ -68,7 +64,7 @@ test('a server and its data go when their owner is killed', async () => {
 test('the proxy holds a query while frozen, and drops connections when cut', async () => {
   const database = await createDatabase();
   const proxy = await startProxy(database.url);
-  cleanUps.push(
+  afterTest(
     () => database.drop(),
     () => proxy.close(),
   );
@@ -88,7 +84,7 @@ test('PgBouncer shares one backend between the transactions of two clients', asy
   const database = await createDatabase();
   const bouncer = await startPgBouncer(database.url, { poolSize: 1 });
   const clients = [new pg.Client(bouncer.url), new pg.Client(bouncer.url)];
-  cleanUps.push(
+  afterTest(
     () => database.drop(),
     () => bouncer.remove(),
     ...clients.map((client) => () => client.end()),
@@ -105,7 +101,7 @@ test('PgBouncer shares one backend between the transactions of two clients', asy
 test('readTopic reads to the end of a topic whose last transaction was aborted', async () => {
   const kafka = await connectKafka();
   const producer = kafka.client.producer({ transactionalId: uniqueName(), createPartitioner: () => () => 0 });
-  cleanUps.push(
+  afterTest(
     () => kafka.close(),
     () => producer.disconnect(),
   );
@@ -140,7 +136,7 @@ describe('the cluster', () => {
 
   async function countBrokers(url, { ssl, sasl }) {
     const admin = kafkaClient(url, { ssl, sasl, retry: { retries: 0 } }).admin();
-    cleanUps.push(() => admin.disconnect());
+    afterTest(() => admin.disconnect());
     await admin.connect();
     return (await admin.describeCluster()).brokers.length;
   }
@@ -163,7 +159,7 @@ describe('the cluster', () => {
 
   test.each([1, 2])('moves the leader of a partition with %i replicas, and its records', async (replicas) => {
     const kafka = await connectKafka(cluster.url);
-    cleanUps.push(() => kafka.close());
+    afterTest(() => kafka.close());
     const topic = uniqueName();
     await kafka.createTopics([topic], { partitions: 1, replicas });
     await kafka.produce(topic, [{ value: 'kept' }]);

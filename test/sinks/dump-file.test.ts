@@ -1,15 +1,14 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as fc from 'fast-check';
 import kafkajs from 'kafkajs';
 import { UsageError } from '../../core/errors.ts';
 import { DumpFile } from '../../sinks/dump-file.ts';
 import { readDumps } from '../../sources/dump/read-dumps.ts';
+import { scratchDirectory } from '../services/scratch.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'dump-file-'));
+const folder = scratchDirectory('dump-file');
 const path = join(folder, 'out.jsonl');
-afterAll(() => rmSync(folder, { recursive: true }));
 
 async function readBack() {
   const onUnreadable = (problem) => expect(problem).toBeUndefined();

@@ -17,12 +17,6 @@ beforeAll(async () => {
 });
 afterAll(() => Promise.all([publisher.close(), kafka.close()]));
 
-async function newTopic(options = {}) {
-  const topic = uniqueName();
-  await kafka.createTopics([topic], options);
-  return topic;
-}
-
 const record = (key, value) => ({ key, value, headers: [] });
 const javaPartitioner = kafkajs.Partitioners.DefaultPartitioner();
 const javaPartition = (key, count) =>
@@ -45,7 +39,7 @@ const LIBRDKAFKA = {
 };
 
 test('writes keys, values, headers and timestamps byte for byte', async () => {
-  const topic = await newTopic({ partitions: 1 });
+  const topic = await kafka.newTopic({ partitions: 1 });
   const [bytes, empty, now] = [Buffer.from([0xff, 0, 0xc3]), Buffer.alloc(0), Date.now()];
   const headers = [
     ['twice', 'один 😀'],
@@ -77,7 +71,7 @@ test('murmur2 agrees with the Java-compatible partitioner of kafkajs', () => {
 });
 
 test('crc32 puts keys where librdkafka does', async () => {
-  const [topic, crc32] = [await newTopic(), newPublisher('crc32')];
+  const [topic, crc32] = [await kafka.newTopic(), newPublisher('crc32')];
   await crc32.send(
     topic,
     Object.keys(LIBRDKAFKA).map((key) => record(key, 'v')),
@@ -91,7 +85,7 @@ test.each([
   ['the default limit', {}],
   ['a lower limit than configured', { 'max.message.bytes': '50000' }],
 ])("splits 12 MB for a topic with %s, keeping each partition's order", async (_, config) => {
-  const topic = await newTopic({ config });
+  const topic = await kafka.newTopic({ config });
   const records = Array.from({ length: 3000 }, (_, index) => record(`key ${index % 50}`, String(index).padEnd(4000)));
   await publisher.send(topic, records);
   const expected = records.map(({ key, value }) => [javaPartition(key, 6), Number(value)]).sort((a, b) => a[0] - b[0]);
@@ -99,7 +93,7 @@ test.each([
 });
 
 test('singles out a record that is too large, and sends nothing past it', async () => {
-  const topic = await newTopic({ partitions: 1, config: { 'max.message.bytes': '10000' } });
+  const topic = await kafka.newTopic({ partitions: 1, config: { 'max.message.bytes': '10000' } });
   const large = record('k', 'secret'.repeat(2000));
   const error = await publisher.send(topic, [record('k', 'before'), large, record('k', 'after')]).catch((e) => e);
   expect(error).toBeInstanceOf(RecordTooLargeError);
@@ -110,7 +104,7 @@ test('singles out a record that is too large, and sends nothing past it', async 
 });
 
 test('a missing topic is named, is not created, harms no other, and works once it exists', async () => {
-  const [missing, present] = [uniqueName(), await newTopic()];
+  const [missing, present] = [uniqueName(), await kafka.newTopic()];
   await Promise.all([
     expect(publisher.send(missing, [record('k', 'v')])).rejects.toThrow(`${missing}: it does not exist`),
     publisher.send(present, [record('k', 'v')]),
@@ -123,7 +117,7 @@ test('a missing topic is named, is not created, harms no other, and works once i
 });
 
 test('notices added partitions', async () => {
-  const topic = await newTopic({ partitions: 1 });
+  const topic = await kafka.newTopic({ partitions: 1 });
   const key = ['a', 'b', 'c', 'd'].find((candidate) => javaPartition(candidate, 2) === 1);
   await publisher.send(topic, [record(key, 'v')]);
   await kafka.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });

@@ -13,12 +13,7 @@ beforeAll(async () => void (kafka = await connectKafka()));
 afterEach(stopSources);
 afterAll(() => kafka.close());
 
-async function newTopic(partitions = 1) {
-  const topic = uniqueName();
-  await kafka.createTopics([topic], { partitions });
-  return topic;
-}
-
+const newTopic = (partitions = 1) => kafka.newTopic({ partitions });
 const neverCommit = () => {};
 const holds = (worker, count) => until(`${count} partitions`, () => worker.owned().length === count);
 const reads = (worker, value) => until(value, () => worker.values().includes(value));

@@ -13,12 +13,7 @@ beforeAll(async () => {
 afterEach(stopSources);
 afterAll(() => Promise.all([admin.close(), kafka.close()]));
 
-async function newTopic(options = {}) {
-  const topic = uniqueName();
-  await kafka.createTopics([topic], { partitions: 1, ...options });
-  return topic;
-}
-
+const newTopic = (options = {}) => kafka.newTopic({ partitions: 1, ...options });
 const valued = (values, partition = 0) => values.map((value) => ({ value, partition }));
 const committed = (worker, topic, offset) =>
   until(`offset ${offset}`, async () => (await kafka.committedOffsets(worker.group, topic))[0] === offset);

@@ -4,6 +4,6 @@ afterEach(async () => {
 });
 
 /** Runs after the present test, passed or failed: the last one registered, first. */
-export function afterTest(cleanUp: () => unknown): void {
-  cleanUps.push(cleanUp);
+export function afterTest(...steps: (() => unknown)[]): void {
+  cleanUps.push(...steps);
 }

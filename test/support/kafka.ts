@@ -48,6 +48,13 @@ export async function connectKafka(brokers = sharedUrl('kafka'), config: Partial
     }
   }
 
+  /** Creates a topic of a new name, and resolves to that name. */
+  async function newTopic(options?: Parameters<typeof createTopics>[1]): Promise<string> {
+    const topic = uniqueName();
+    await createTopics([topic], options);
+    return topic;
+  }
+
   /** Sends in order, partitioning by key as Java does. A plain object or array as a value goes as JSON. */
   async function produce(topic: string, records: (Omit<Message, 'value'> & { value: unknown })[]): Promise<void> {
     const messages = records.map(({ value, ...rest }) => ({
@@ -127,7 +134,19 @@ export async function connectKafka(brokers = sharedUrl('kafka'), config: Partial
     }
   }
 
-  return { brokers, client, admin, producer, createTopics, produce, readTopic, endOffsets, committedOffsets, close };
+  return {
+    brokers,
+    client,
+    admin,
+    producer,
+    createTopics,
+    newTopic,
+    produce,
+    readTopic,
+    endOffsets,
+    committedOffsets,
+    close,
+  };
 }
 
 function positive(rows: { partition: number; offset: string }[]): Offsets {

@@ -1,11 +1,10 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { builtInTopologies } from '../../identity/topologies.ts';
 import { loadConfig } from '../../topology/config/config-file.ts';
+import { scratchDirectory } from '../services/scratch.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'config-test-'));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchDirectory('config');
 
 function load(content: string | Buffer) {
   writeFileSync(join(folder, 'config.yaml'), content);

@@ -1,9 +1,9 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'describe-test-'));
+const folder = scratchDirectory('describe');
 const config = join(folder, 'config.yaml');
 writeFileSync(
   config,
@@ -14,7 +14,6 @@ topologies:
   chessboard-scopes: { enabled: false }
 `,
 );
-afterAll(() => rmSync(folder, { recursive: true }));
 
 async function described(...flags: string[]) {
   const { code, stdout, stderr } = await runCli(['describe', '--config', config, ...flags], {

@@ -1,14 +1,13 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateEvents } from '../../../identity/samples/generate.ts';
 import { Mask } from '../../../identity/samples/mask.ts';
 import { DumpFile } from '../../../sinks/dump-file.ts';
 import { partitionOf } from '../../../sinks/kafka/partition-of.ts';
+import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'dumps-replayed-'));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchDirectory('dumps-replayed');
 
 const generate = (options) => [
   ...generateEvents({ partitionOf: (key, count) => partitionOf(key, count, 'murmur2'), ...options }),

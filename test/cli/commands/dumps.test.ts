@@ -1,19 +1,16 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import kafkajs from 'kafkajs';
+import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 import { connectKafka, uniqueName } from '../../support/kafka.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'dump-commands-'));
+const folder = scratchDirectory('dump-commands');
 const KCAT = 'test/fixtures/dumps/kcat.jsonl';
 let kafka;
 beforeAll(async () => (kafka = await connectKafka()));
-afterAll(async () => {
-  await kafka.close();
-  rmSync(folder, { recursive: true });
-});
+afterAll(() => kafka.close());
 
 const parse = (text) => text.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
 
@@ -23,17 +20,11 @@ async function succeed(args, options?) {
   return stdout;
 }
 
-async function newTopic(partitions = 6) {
-  const topic = uniqueName('dumps');
-  await kafka.createTopics([topic], { partitions });
-  return topic;
-}
-
 const dump = (...args) => succeed(['dump', ...args], { env: { KAFKA_BROKERS: kafka.brokers } });
 const produce = (input, ...args) => succeed(['produce', '-', '--brokers', kafka.brokers, ...args], { input });
 
 test('dump, produce and dump again give the same bytes in the same places', async () => {
-  const [first, second] = [await newTopic(), await newTopic()];
+  const [first, second] = [await kafka.newTopic(), await kafka.newTopic()];
   const binary = Buffer.from([0, 0xff, 0xc8, 10]);
   const contents = [binary, Buffer.from('\uFEFF{"Name":"Дом\\n"}\r\n'), Buffer.alloc(0)];
   const records = contents.flatMap((key) =>
@@ -56,7 +47,7 @@ test('dump, produce and dump again give the same bytes in the same places', asyn
 });
 
 test('dump takes a range of offsets or of times', async () => {
-  const topic = await newTopic(1);
+  const topic = await kafka.newTopic({ partitions: 1 });
   const start = Date.now() - 60_000;
   const time = (second) => new Date(start + second * 1000).toISOString();
   await kafka.produce(
@@ -70,7 +61,7 @@ test('dump takes a range of offsets or of times', async () => {
 });
 
 test('a masked dump holds none of the original names, phones or e-mails', async () => {
-  const topic = await newTopic();
+  const topic = await kafka.newTopic();
   const original = await succeed(['generate', '--events', '60']);
   await produce(original, '--topic', topic);
   const out = join(folder, 'masked.jsonl');
@@ -113,7 +104,7 @@ test('produce creates a topic only when told to, and sends the records beside an
 });
 
 test('produce is never faster than its rate', async () => {
-  const result = await produce(readFileSync(KCAT), '--topic', await newTopic(), '--rate', '4', '--json');
+  const result = await produce(readFileSync(KCAT), '--topic', await kafka.newTopic(), '--rate', '4', '--json');
   expect(JSON.parse(result).seconds).toBeGreaterThan(0.7);
 });
 

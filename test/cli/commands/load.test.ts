@@ -1,5 +1,4 @@
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pg from 'pg';
 import { parse } from 'yaml';
@@ -8,12 +7,13 @@ import { readOutcomes } from '../../../cli/load/outcomes.ts';
 import { builtInTopologies } from '../../../identity/topologies.ts';
 import { resolveConfig } from '../../../topology/config/config.ts';
 import { checkout } from '../../services/host.ts';
+import { scratchDirectory } from '../../services/scratch.ts';
 import { sharedUrl } from '../../services/service.ts';
 import { cliPath, runCli, startCli } from '../../support/cli.ts';
 import { connectKafka } from '../../support/kafka.ts';
 import { until } from '../../support/until.ts';
 
-const folder = mkdtempSync(join(tmpdir(), 'load-test-'));
+const folder = scratchDirectory('load');
 const servers = ['--brokers', sharedUrl('kafka'), '--database', sharedUrl('postgres')];
 const postgres = new pg.Pool({ connectionString: sharedUrl('postgres') });
 const dump = '<img src=x>.jsonl';
@@ -29,10 +29,7 @@ beforeAll(async () => {
 // Killed, it would leave its workers behind.
 afterEach(() => running?.stop());
 
-afterAll(async () => {
-  await Promise.all([kafka.close(), postgres.end()]);
-  rmSync(folder, { recursive: true });
-});
+afterAll(() => Promise.all([kafka.close(), postgres.end()]));
 
 /** Its scratch folder tells the name under which it makes everything. */
 async function startLoad(args: string[]) {

@@ -1,14 +1,14 @@
-import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
+import { scratchDirectory } from '../../services/scratch.ts';
 import { sharedUrl } from '../../services/service.ts';
 import { runCli } from '../../support/cli.ts';
 import { createDatabase, type ScratchDatabase } from '../../support/database.ts';
 
 const fixture = (name: string) => `test/fixtures/dumps/${name}`;
 const DUMP = fixture('kcat.jsonl');
-const folder = mkdtempSync(join(tmpdir(), 'replay-test-'));
+const folder = scratchDirectory('replay');
 const [out, outcomes] = [join(folder, 'out.jsonl'), join(folder, 'outcomes.jsonl')];
 const lines = (path: string) =>
   readFileSync(path, 'utf8')
@@ -19,10 +19,8 @@ const lines = (path: string) =>
 let db: ScratchDatabase;
 beforeEach(async () => void (db = await createDatabase()));
 afterEach(() => db.drop());
-afterAll(() => rmSync(folder, { recursive: true }));
 
 const replay = (args: string[], options = {}) => runCli(['replay', ...args, '--database', db.url], options);
-const count = async (table: string) => Number((await db.rows(`SELECT count(*) FROM ${table}`))[0].count);
 const refusal = (cause: string) => ({
   code: 2,
   stdout: '',
@@ -54,7 +52,7 @@ test('without --out, events stay in the outbox, and a later --out may not take t
   expect([code, stdout]).toEqual([0, expect.stringMatching(/ 2 +created\n[^]*Replayed 4 events/)]);
   const later = join(folder, 'later.jsonl');
   expect(await replay([DUMP, '--out', later])).toMatchObject(refusal('already holds unsent events'));
-  expect([await count('pin_stream.outbox'), existsSync(later)]).toEqual([3, false]);
+  expect([await db.count('pin_stream.outbox'), existsSync(later)]).toEqual([3, false]);
 
   await db.rows(`DELETE FROM pin_stream.outbox_bundles; DELETE FROM pin_stream.relay_lease;
     INSERT INTO pin_stream.relay_lease (owner, expires_at) VALUES (gen_random_uuid(), now() + '1 hour')`);

@@ -1,12 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { createServer } from '../../../cli/http/server.ts';
-import { kafkaConnection } from '../../../core/kafka/connection.ts';
 import { USERS } from '../../../identity/topics.ts';
-import { Worker } from '../../../topology/worker.ts';
 import { accountsIn } from '../../identity/blocking/accounts.ts';
-import { sharedUrl } from '../../services/service.ts';
 import { startEngine } from '../../support/engine.ts';
 import { newUser, tenantUpserted, userUnblocked, userUpserted } from '../../support/events.ts';
+import { idleServer } from './idle-server.ts';
 
 const TOKEN = 'a-token-for-tests';
 const byAdmin = { reason: 'AdminDecision' };
@@ -14,8 +11,7 @@ let rig, app, accounts, company;
 
 beforeAll(async () => {
   rig = await startEngine({ config: { topics: { [USERS]: { name: 'renamed.users' } } } });
-  const kafka = kafkaConnection(sharedUrl('kafka'));
-  app = createServer(new Worker(rig.engine, { kafka, migrate: false, createTopics: false }), TOKEN);
+  app = idleServer(rig.engine, TOKEN);
   accounts = accountsIn(rig.db);
   company = await accounts.company();
 });

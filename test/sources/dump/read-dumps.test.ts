@@ -1,5 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
@@ -7,11 +6,11 @@ import { UsageError } from '../../../core/errors.ts';
 import { DumpParser } from '../../../sources/dump/dump-parser.ts';
 import { MAX_RECORD_BYTES } from '../../../sources/dump/entry.ts';
 import { readDumps } from '../../../sources/dump/read-dumps.ts';
+import { scratchDirectory } from '../../services/scratch.ts';
 
 const TOPIC = 'talent.identity.tenants.v1';
 const FORMS = ['kcat.jsonl', 'kcat-through-jq.json', 'rpk.json', 'kaf.jsonl', 'kafkactl.json', 'console-consumer.txt'];
-const folder = mkdtempSync(join(tmpdir(), 'dumps-'));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchDirectory('dumps');
 
 const fixture = (name) => join('test/fixtures/dumps', name);
 const textOf = (name) => readFileSync(fixture(name), 'utf8');
