@@ -3,7 +3,7 @@ import { run } from '../services/host.ts';
 import { tenantUpserted } from '../support/events.ts';
 import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { createScene, linesOf, QUICK_EXPIRY, runningScene, total } from './scene.ts';
+import { createScene, linesOf, QUICK_EXPIRY, runningScene, total } from '../support/scene.ts';
 
 const megabytesOf = async ({ pid }) => Number(await run('ps', ['-o', 'rss=', '-p', String(pid)])) / 1024;
 

@@ -1,6 +1,6 @@
 import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { linesOf, QUICK_EXPIRY, runningScene } from './scene.ts';
+import { linesOf, QUICK_EXPIRY, runningScene } from '../support/scene.ts';
 
 // The statement timeout is out of the way, so that only the expiry under test can free a lock.
 const config = { ...QUICK_EXPIRY, postgres: { idleTransactionTimeout: '2s', statementTimeout: '10m' } };

@@ -2,7 +2,7 @@ import { USERS } from '../../identity/topics.ts';
 import { startKafkaCluster } from '../services/kafka-cluster.ts';
 import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { createScene, runningScene } from './scene.ts';
+import { createScene, runningScene } from '../support/scene.ts';
 
 let cluster;
 beforeAll(async () => void (cluster = await startKafkaCluster()));

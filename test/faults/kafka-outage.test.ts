@@ -3,7 +3,7 @@ import { startService } from '../services/start.ts';
 import { afterTest } from '../support/after-test.ts';
 import { closeGate } from '../support/locks.ts';
 import { eventually } from '../support/until.ts';
-import { createScene } from './scene.ts';
+import { createScene } from '../support/scene.ts';
 
 let broker;
 beforeAll(async () => void (broker = await startService('kafka')));

@@ -1,7 +1,7 @@
 import { USERS } from '../../identity/topics.ts';
 import { closeGate, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { countOutcomes, QUICK_EXPIRY, runningScene } from './scene.ts';
+import { countOutcomes, QUICK_EXPIRY, runningScene } from '../support/scene.ts';
 
 /** Kills the worker while one user's versions 2 to 4 stand at the gate, and lets the server finish what it was told. */
 async function killAt(moment) {

@@ -6,7 +6,7 @@ import type { TestEvent } from '../support/events.ts';
 import { begin } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 import { recordOf, startEngines } from '../support/stepped-engine.ts';
-import { BALANCES, ledger, LEDGER_DLQ, opened, paid } from './ledger.ts';
+import { BALANCES, ledger, LEDGER_DLQ, opened, paid } from '../support/ledger.ts';
 
 const startLedger = async () => (await startEngines(1, { topologies: [ledger] }))[0];
 const LETTERS = 'SELECT code, status FROM pin_stream.dead_letters ORDER BY record_offset';

@@ -7,7 +7,14 @@ import { afterTest } from '../support/after-test.ts';
 import { projectUpserted } from '../support/events.ts';
 import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { countOutcomes, createScene, expectUndisturbed, linesOf, QUICK_EXPIRY, runningScene } from './scene.ts';
+import {
+  countOutcomes,
+  createScene,
+  expectUndisturbed,
+  linesOf,
+  QUICK_EXPIRY,
+  runningScene,
+} from '../support/scene.ts';
 
 const terminateSessions = (scene) => scene.db.rows(`SELECT pg_terminate_backend(pid, 10000) FROM ${WORKER_SESSIONS}`);
 

@@ -5,7 +5,7 @@ import { newUser, projectUpserted, tenantUpserted, userBlocked, userDeleted, use
 import { begin, blocked, collide } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 import { startEngines } from '../support/stepped-engine.ts';
-import { ledger, opened, paid } from './ledger.ts';
+import { ledger, opened, paid } from '../support/ledger.ts';
 
 const rollbacks = (logs: string[]) => logs.map((line) => JSON.parse(line)).filter(({ kind }) => kind === 'race');
 

@@ -2,7 +2,7 @@ import { Redis } from 'ioredis';
 import { startService } from '../services/start.ts';
 import { afterTest } from '../support/after-test.ts';
 import { until } from '../support/until.ts';
-import { countOutcomes, createScene, expectUndisturbed, linesOf } from './scene.ts';
+import { countOutcomes, createScene, expectUndisturbed, linesOf } from '../support/scene.ts';
 
 let redis;
 beforeAll(async () => void (redis = await startService('redis')));

@@ -4,7 +4,7 @@ import { ACCESS } from '../../identity/topics.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import { userUpserted } from '../support/events.ts';
 import { eventually, until } from '../support/until.ts';
-import { createScene, linesOf } from './scene.ts';
+import { createScene, linesOf } from '../support/scene.ts';
 
 const DLQ = talentSync.deadLetterTopic;
 const malformed = (value) => ({ ...userUpserted({ Id: 'bad' }), value });

@@ -2,7 +2,7 @@ import { startProxy } from '../services/proxy.ts';
 import { afterTest } from '../support/after-test.ts';
 import { closeGate, holdSession, WORKER_SESSIONS } from '../support/locks.ts';
 import { until } from '../support/until.ts';
-import { countOutcomes, createScene, linesOf, runningScene, total } from './scene.ts';
+import { countOutcomes, createScene, linesOf, runningScene, total } from '../support/scene.ts';
 
 test('G11: SIGTERM under load finishes the batches in flight, commits, leaves the group and exits 0', async () => {
   // Nothing expires within this test: the successor can only get what was handed over.

@@ -4,7 +4,7 @@ import { afterTest } from '../support/after-test.ts';
 import { headerEntries, userBlocked } from '../support/events.ts';
 import { uniqueName } from '../support/kafka.ts';
 import { until } from '../support/until.ts';
-import { createScene, runningScene } from './scene.ts';
+import { createScene, runningScene } from '../support/scene.ts';
 
 const toMessage = (event) => ({
   key: event.key,

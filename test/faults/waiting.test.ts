@@ -5,7 +5,7 @@ import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/e
 import { begin, blocked, collide, gate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 import { recordOf, startEngines } from '../support/stepped-engine.ts';
-import { ledger, opened, paid } from './ledger.ts';
+import { ledger, opened, paid } from '../support/ledger.ts';
 
 const NO_COMPANY = 'IDENTITY_SYNC_COMPANY_NOT_FOUND';
 const WAITS = `waiting:${NO_COMPANY}`;

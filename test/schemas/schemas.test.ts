@@ -4,7 +4,7 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import { blockUser, unblockUser } from '../../identity/blocking/block-user.ts';
 import { PUBLISHED_EVENTS, UserUpsertedKafkaEvent as User } from '../../identity/model/published-events.ts';
-import { accountsIn } from '../identity/blocking/accounts.ts';
+import { accountsIn } from '../support/accounts.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantBlocked, tenantUpserted, userBlocked, userDeleted, userUpserted } from '../support/events.ts';
 import { breakingChanges, configSchema, eventSchemas, readSchema, schemaFolder } from './files.ts';

@@ -1,6 +1,6 @@
 import { prune } from '../../state/prune.ts';
 import { startEngines } from '../support/stepped-engine.ts';
-import { ledger, opened } from '../faults/ledger.ts';
+import { ledger, opened } from '../support/ledger.ts';
 import { createDeployment } from '../support/deployment.ts';
 import { begin } from '../support/locks.ts';
 import { until } from '../support/until.ts';

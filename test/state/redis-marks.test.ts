@@ -3,7 +3,7 @@ import { inboxId } from '../../state/inbox.ts';
 import { migrate } from '../../state/migrate.ts';
 import { resubmitLetters } from '../../topology/resubmit.ts';
 import { startEngines } from '../support/stepped-engine.ts';
-import { ledger, opened, paid } from '../faults/ledger.ts';
+import { ledger, opened, paid } from '../support/ledger.ts';
 import { sharedUrl } from '../services/service.ts';
 import { createDatabase } from '../support/database.ts';
 import type { TestEvent } from '../support/events.ts';

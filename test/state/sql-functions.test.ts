@@ -1,5 +1,5 @@
 import { startEngines } from '../support/stepped-engine.ts';
-import { BALANCES, ledger, opened, paid } from '../faults/ledger.ts';
+import { BALANCES, ledger, opened, paid } from '../support/ledger.ts';
 import { begin } from '../support/locks.ts';
 
 const start = async () => (await startEngines(1, { topologies: [ledger] }))[0];

@@ -1,6 +1,6 @@
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { countOutcomes, createScene, expectUndisturbed, linesOf, runningScene, total } from '../faults/scene.ts';
+import { countOutcomes, createScene, expectUndisturbed, linesOf, runningScene, total } from '../support/scene.ts';
 import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { accountsIn } from '../../identity/blocking/accounts.ts';
+import { accountsIn } from '../../support/accounts.ts';
 import { runCli } from '../../support/cli.ts';
 import { startEngine } from '../../support/engine.ts';
 

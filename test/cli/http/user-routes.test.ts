@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { USERS } from '../../../identity/topics.ts';
-import { accountsIn } from '../../identity/blocking/accounts.ts';
+import { accountsIn } from '../../support/accounts.ts';
 import { startEngine } from '../../support/engine.ts';
 import { newUser, tenantUpserted, userUnblocked, userUpserted } from '../../support/events.ts';
 import { idleServer } from './idle-server.ts';

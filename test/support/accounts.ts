@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { ScratchDatabase } from '../../support/database.ts';
-import { newUser } from '../../support/events.ts';
+import type { ScratchDatabase } from './database.ts';
+import { newUser } from './events.ts';
 
 /** Writes rows as the rest of the identity service does. */
 export function accountsIn(db: ScratchDatabase) {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { TALENT_USERS, USERS } from '../../identity/topics.ts';
-import { afterTest } from '../support/after-test.ts';
-import type { RunningCli } from '../support/cli.ts';
-import { createDeployment } from '../support/deployment.ts';
-import { newUser, tenantUpserted, userUpserted, type TestEvent } from '../support/events.ts';
-import { until } from '../support/until.ts';
+import { afterTest } from './after-test.ts';
+import type { RunningCli } from './cli.ts';
+import { createDeployment } from './deployment.ts';
+import { newUser, tenantUpserted, userUpserted, type TestEvent } from './events.ts';
+import { until } from './until.ts';
 
 export type Scene = Awaited<ReturnType<typeof createScene>>;
 type SceneOptions = Parameters<typeof createDeployment>[0] & { users?: number; talentSync?: object };

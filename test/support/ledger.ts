@@ -2,7 +2,7 @@
 import { map, tap } from 'rxjs';
 import { z } from 'zod';
 import { apply, decode, dedupe, fanOut, pipeline, table, topology, versionGuard } from '../../index.ts';
-import { eventBuilder } from '../support/events.ts';
+import { eventBuilder } from './events.ts';
 
 const LEDGER = 'ledger.entries';
 export const BALANCES = 'ledger.balances';

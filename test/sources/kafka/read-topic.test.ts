@@ -1,6 +1,6 @@
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { readTopics } from '../../sources/kafka/read-topic.ts';
-import { connectKafka, uniqueName } from '../support/kafka.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { readTopics } from '../../../sources/kafka/read-topic.ts';
+import { connectKafka, uniqueName } from '../../support/kafka.ts';
 
 const TIME = Date.now() - 60_000;
 let kafka;

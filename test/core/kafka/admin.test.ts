@@ -1,8 +1,8 @@
-import { GroupRunningError, KafkaAdmin } from '../../core/kafka/admin.ts';
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { startSource, stopSources } from '../sources/kafka-source-harness.ts';
-import { connectKafka, uniqueName } from '../support/kafka.ts';
-import { until } from '../support/until.ts';
+import { GroupRunningError, KafkaAdmin } from '../../../core/kafka/admin.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { startSource, stopSources } from '../../sources/kafka/source-harness.ts';
+import { connectKafka, uniqueName } from '../../support/kafka.ts';
+import { until } from '../../support/until.ts';
 
 let kafka, admin;
 beforeAll(async () => {

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
-import { UsageError } from '../../core/errors.ts';
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { scratchDirectory } from '../services/scratch.ts';
+import { UsageError } from '../../../core/errors.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { scratchDirectory } from '../../services/scratch.ts';
 
 const folder = scratchDirectory('kafka-connection');
 const [pem, text] = [join(folder, 'ca.pem'), join(folder, 'notes.txt')];

@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { parsePhoneNumberFromString } from 'libphonenumber-js/max';
-import { toE164 } from '../../identity/talent-sync/phone.ts';
+import { toE164 } from '../../../identity/talent-sync/phone.ts';
 
 function byLibrary(typed: string) {
   const number = parsePhoneNumberFromString(typed.trim(), 'RU');

@@ -1,8 +1,8 @@
 import { createRecordsBatch } from '@platformatic/kafka';
 import * as fc from 'fast-check';
-import { BATCH } from '../../core/kafka/batch-layout.ts';
-import { encodeBatch } from '../../sinks/kafka/encode-batch.ts';
-import { decodeBatches } from '../../sources/kafka/decode-batches.ts';
+import { BATCH } from '../../../core/kafka/batch-layout.ts';
+import { encodeBatch } from '../../../sinks/kafka/encode-batch.ts';
+import { decodeBatches } from '../../../sources/kafka/decode-batches.ts';
 
 // These lengths lie around the points at which a length takes one more byte.
 const repeated = fc

@@ -1,7 +1,7 @@
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { createLogger } from '../../core/logger.ts';
-import { KafkaSource } from '../../sources/kafka/kafka-source.ts';
-import { uniqueName } from '../support/kafka.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { createLogger } from '../../../core/logger.ts';
+import { KafkaSource } from '../../../sources/kafka/kafka-source.ts';
+import { uniqueName } from '../../support/kafka.ts';
 
 const running = new Set();
 

@@ -1,11 +1,11 @@
 import { inspect } from 'node:util';
 import * as fc from 'fast-check';
 import kafkajs from 'kafkajs';
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { KafkaPublisher, partitionOf } from '../../sinks/kafka/kafka-publisher.ts';
-import { RecordTooLargeError } from '../../sinks/publisher.ts';
-import { connectKafka, uniqueName } from '../support/kafka.ts';
-import { until } from '../support/until.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { KafkaPublisher, partitionOf } from '../../../sinks/kafka/kafka-publisher.ts';
+import { RecordTooLargeError } from '../../../sinks/publisher.ts';
+import { connectKafka, uniqueName } from '../../support/kafka.ts';
+import { until } from '../../support/until.ts';
 
 let kafka, publisher;
 const newPublisher = (partitioner) =>

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { KafkaAdmin } from '../../core/kafka/admin.ts';
-import { kafkaConnection } from '../../core/kafka/connection.ts';
-import { connectKafka, uniqueName } from '../support/kafka.ts';
-import { until } from '../support/until.ts';
-import { startSource, stopSources } from './kafka-source-harness.ts';
+import { KafkaAdmin } from '../../../core/kafka/admin.ts';
+import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { connectKafka, uniqueName } from '../../support/kafka.ts';
+import { until } from '../../support/until.ts';
+import { startSource, stopSources } from './source-harness.ts';
 
 let kafka, admin;
 beforeAll(async () => {
