@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import type { Sql } from '../../core/database.ts';
-import { countOpenLetters, countOutbox, countWaiting, isRelayed, topDependencies } from '../../state/backlog.ts';
+import { isRelayed } from '../../state/backlog.ts';
 import type { GroupStatus } from '../../topology/status.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
 import { printJson, printLines } from '../output.ts';
+import { readBacklog } from '../repair/backlog.ts';
 import { lookAtGroups, onDatabase } from '../repair/connections.ts';
-import { maskedDependency } from '../repair/masked-record.ts';
 import { age, counted, outboxSection, section } from '../repair/tables.ts';
 
 interface Flags extends CommonFlags {
@@ -21,7 +21,7 @@ export function statusCommand(): Command {
 
 async function status(flags: Flags): Promise<void> {
   const config = await readConfig(flags);
-  const backlog = await onDatabase(config, (database) => database.longTransaction(readBacklog));
+  const backlog = await onDatabase(config, (database) => database.longTransaction(readStatus));
   const groups = await lookAtGroups(config, config.topologies);
   if (flags.json) return printJson({ groups, ...backlog });
 
@@ -43,17 +43,8 @@ async function status(flags: Flags): Promise<void> {
   );
 }
 
-async function readBacklog(sql: Sql) {
-  return {
-    waiting: await countWaiting(sql),
-    dependencies: (await topDependencies(sql)).map((pile) => ({
-      ...pile,
-      dependency: maskedDependency(pile.dependency),
-    })),
-    deadLetters: await countOpenLetters(sql),
-    outbox: await countOutbox(sql),
-    relayed: await isRelayed(sql),
-  };
+async function readStatus(sql: Sql) {
+  return { ...(await readBacklog(sql)), relayed: await isRelayed(sql) };
 }
 
 function groupSection({ topology, group, workers = 0, partitions, problem }: GroupStatus): string[] {

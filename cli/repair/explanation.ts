@@ -6,7 +6,7 @@ import { countOutbox, isRelayed, waitingUnder } from '../../state/backlog.ts';
 import { searchLetters } from '../../state/dead-letter-search.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { lookAtGroups } from './connections.ts';
-import { maskedDependency, maskedLetter } from './masked-record.ts';
+import { maskedLetter, withMaskedDependency } from './masked-record.ts';
 
 const LETTERS_SHOWN = 100;
 const TOPICS = { user: [TALENT_USERS, USERS], company: [TALENT_TENANTS, COMPANIES] } as const;
@@ -39,10 +39,7 @@ export async function gather(sql: Sql, config: Config, id: string) {
     /** Others who have this id, as after a merge. */
     namesakes,
     sync: sync ?? null,
-    waiting: (await waitingUnder(sql, keys)).map((each) => ({
-      ...each,
-      dependency: maskedDependency(each.dependency),
-    })),
+    waiting: (await waitingUnder(sql, keys)).map(withMaskedDependency),
     deadLetters: [...(await letters('open')), ...(await letters('discarded'))].map(maskedLetter),
     outbox: ids.pinId ? await countOutbox(sql, [ids.pinId]) : [],
     relayed: await isRelayed(sql),

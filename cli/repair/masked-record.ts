@@ -67,6 +67,10 @@ export function maskedDependency(dependency: string): string {
   return kind + maskedText(id, 'id');
 }
 
+export function withMaskedDependency<Waiting extends { dependency: string }>(waiting: Waiting): Waiting {
+  return { ...waiting, dependency: maskedDependency(waiting.dependency) };
+}
+
 /** A dead letter, or the outcome of its replay, with its key and details masked. */
 export function maskedLetter<Letter extends { key: string | null; details: unknown }>(letter: Letter): Letter {
   return { ...letter, key: maskedKey(letter.key), details: masked(letter.details, '', 0) };

@@ -3,12 +3,11 @@ import { hostname } from 'node:os';
 import type { FastifyInstance } from 'fastify';
 import type { Sql } from '../../../core/database.ts';
 import { describeError } from '../../../core/describe-error.ts';
-import { countOpenLetters, countOutbox, countWaiting, topDependencies } from '../../../state/backlog.ts';
 import { describeTopology } from '../../../topology/description.ts';
 import type { GroupStatus } from '../../../topology/status.ts';
 import type { Worker } from '../../../topology/worker.ts';
+import { readBacklog } from '../../repair/backlog.ts';
 import { lookAtGroups } from '../../repair/connections.ts';
-import { maskedDependency } from '../../repair/masked-record.ts';
 import { promptly } from '../../telemetry/promptly.ts';
 import { countFlows } from './flow.ts';
 
@@ -51,15 +50,7 @@ function workerFigures({ phase, runners, relay }: Worker, flowOf: ReturnType<typ
   };
 }
 
-/** One statement after another, so that looking takes a single connection from the batches. */
 async function backlogFigures(sql: Sql) {
-  return {
-    waiting: await countWaiting(sql),
-    dependencies: (await topDependencies(sql)).map((pile) => ({
-      ...pile,
-      dependency: maskedDependency(pile.dependency),
-    })),
-    letters: await countOpenLetters(sql),
-    outbox: await countOutbox(sql),
-  };
+  const { deadLetters: letters, ...others } = await readBacklog(sql);
+  return { ...others, letters };
 }
