@@ -1,4 +1,4 @@
-import type { StreamRecord } from '../core/record.ts';
+import type { OutboundRecord, StreamRecord } from '../core/record.ts';
 import { readDumps } from '../sources/dump/read-dumps.ts';
 import { printable } from './output.ts';
 import { startProgress, type Progress } from './progress.ts';
@@ -25,4 +25,9 @@ export class DumpInput {
   removeBar(): void {
     this.#progress.stop();
   }
+}
+
+/** A dump's record as it is sent again. Under its old timestamp, the broker's retention would soon delete it. */
+export function withoutTimestamp({ key, value, headers }: StreamRecord): OutboundRecord {
+  return { key, value, headers };
 }

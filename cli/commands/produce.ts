@@ -7,7 +7,7 @@ import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
 import type { Publisher } from '../../sinks/publisher.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
-import { DumpInput } from '../dump-input.ts';
+import { DumpInput, withoutTimestamp } from '../dump-input.ts';
 import { printJson, printLines, tableLines } from '../output.ts';
 import { atRate } from '../pacing.ts';
 
@@ -63,10 +63,8 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
 }
 
 async function send(publisher: Publisher, topic: string, records: StreamRecord[]): Promise<void> {
-  // The dump's timestamps stay behind: the broker's retention would delete an old dump's records within minutes.
-  const outbound = records.map(({ key, value, headers }) => ({ key, value, headers }));
   try {
-    await publisher.send(topic, outbound);
+    await publisher.send(topic, records.map(withoutTimestamp));
   } catch (error) {
     if (!hasCode(error, 'UNKNOWN_TOPIC_OR_PARTITION')) throw error;
     throw new UsageError(`Kafka has no topic ${topic}: add --create-topics, or name another with --topic`);

@@ -2,6 +2,7 @@ import type { StreamRecord } from '../../core/record.ts';
 import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { kafkaOf } from '../context.ts';
+import { withoutTimestamp } from '../dump-input.ts';
 import type { Scratch } from './scratch.ts';
 
 /** Sends records to the scratch topics that stand for theirs, and resolves to their number. */
@@ -18,9 +19,7 @@ export async function feed(
       scratch.signal.throwIfAborted();
       await beforeSending?.(chunk);
       for (const [topic, records] of Map.groupBy(chunk, (record) => record.topic)) {
-        // The dump's timestamps stay behind: the broker's retention would delete an old dump's records.
-        const outbound = records.map(({ key, value, headers }) => ({ key, value, headers }));
-        await publisher.send(rename(topic), outbound);
+        await publisher.send(rename(topic), records.map(withoutTimestamp));
       }
       sent += chunk.length;
     }
