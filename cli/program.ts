@@ -44,7 +44,7 @@ function applyConventions(command: Command): void {
   command.commands.forEach(applyConventions);
   if (command.commands.length > 0) return;
   command
-    .option('--config <file>', 'the YAML config')
+    .addOption(new Option('--config <file>', 'the YAML config').env('PIN_STREAM_CONFIG'))
     .addOption(
       new Option('--log-level <level>', 'for the logs on standard error').choices(LOG_LEVELS).env('LOG_LEVEL'),
     );

@@ -41,6 +41,10 @@ export class Database implements Sql {
     if (!/^postgres(ql)?:\/\//.test(url)) {
       throw new UsageError('The database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE.');
     }
+    // pg also takes a URL with no host, for a socket.
+    if (!URL.canParse(url.replace('@/', '@localhost/'))) {
+      throw new UsageError('The database URL cannot be read: percent-encode any # / ? or @ in its password.');
+    }
     this.limits = limits;
     this.#pool = new pg.Pool({
       connectionString: url,

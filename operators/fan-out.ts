@@ -33,6 +33,8 @@ export function fanOut<Event extends Traced<StreamEvent> & Raising<unknown>, con
       for (const raised of event.raised) {
         for (const outgoing of publish(raised, event)) {
           if (!topics.includes(outgoing.topic)) throw new Error(`fanOut does not declare the topic ${outgoing.topic}`);
+          if (typeof outgoing.key !== 'string' || typeof outgoing.type !== 'string')
+            throw new TypeError('fanOut needs a key and a type that are strings');
           events.push(toOutboxEvent(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
         }
       }

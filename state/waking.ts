@@ -42,7 +42,9 @@ export async function wakeForArrivals(sql: Sql): Promise<boolean> {
        RETURNING dependencies
      ), woken AS (
        UPDATE pin_stream.waiting SET try_at = ${WOKEN} WHERE id = ANY(ARRAY(
-         SELECT id FROM pin_stream.waiting WHERE dependency = ANY(ARRAY(SELECT unnest(dependencies) FROM taken))
+         SELECT id FROM pin_stream.waiting WHERE dependency = ANY(ARRAY(
+           SELECT unnest(dependencies) FROM taken WHERE (SELECT min(dependency) FROM pin_stream.waiting) IS NOT NULL
+         ))
          ORDER BY arrival FOR UPDATE
        ))
      )

@@ -1,8 +1,7 @@
+import { GUID } from '../core/guid.ts';
 import type { Logger } from '../core/logger.ts';
 import { maskText } from '../core/mask.ts';
 import type { BatchReport } from './report.ts';
-
-const GUID = /^[\da-f]{8}-[\da-f-]{27}$/i;
 
 /** One line for each outcome of a committed batch. */
 export function logOutcomes(logger: Logger, { topology, pipeline, results }: BatchReport): void {

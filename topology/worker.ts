@@ -99,17 +99,21 @@ export class Worker {
     logger.info({ topologies: config.topologies.map(({ name }) => name) }, 'worker started');
     const relaying = this.relay.run();
     const chores = runChores(this.engine, this.runners, persistence);
-    await Promise.race([chores, once(this.#stopping.signal, 'abort')]);
+    // Only a wrongly declared pipeline fails a chore. The worker then stops like any other, and says why.
+    let failure: Error | undefined;
+    await Promise.race([chores, once(this.#stopping.signal, 'abort')]).catch((error: Error) => (failure = error));
+    this.stop();
 
     // A batch that outlasts its time commits no offset, so its partition's next owner reads it again.
     const finished = new AbortController();
     await Promise.race([
-      Promise.all([chores, ...this.runners.map((runner) => runner.stop())]).finally(() => finished.abort()),
+      Promise.allSettled([chores, ...this.runners.map((runner) => runner.stop())]).finally(() => finished.abort()),
       pause(config.settings.shutdownTimeout * FINISHING_SHARE, finished.signal),
     ]);
     this.#relayStopping.abort();
     await Promise.all([...this.#sources.map((source) => source.stop()), relaying]);
     await this.#publisher.close();
+    if (failure) throw failure;
   }
 
   stop(): void {

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { migrate, migrationScript, pendingMigrations } from '../../state/migrate.ts';
 import { openDatabase, readConfig, type CommonFlags } from '../context.ts';
 import { printJson, printLines } from '../output.ts';
@@ -11,7 +11,7 @@ interface Flags extends CommonFlags {
 export function migrateCommand(): Command {
   return new Command('migrate')
     .description('bring the schema in DATABASE_URL up to date')
-    .option('--sql', 'only print what would run')
+    .addOption(new Option('--sql', 'only print what would run').conflicts('json'))
     .option('--json', 'print the result as JSON')
     .action(migrateSchema);
 }

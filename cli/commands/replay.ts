@@ -45,19 +45,29 @@ async function replayDumps(paths: string[], flags: Flags): Promise<void> {
 
   const input = new DumpInput('Replaying', paths, flags.topic);
   try {
+    const records = await begun(input.chunks);
     const database = flags.database
       ? openDatabase(context.config, flags.database)
       : await openEmbeddedDatabase(flags.dataDir);
     const engine = await openEngine({ ...context, database, redisUrl: flags.redis });
-    const result = await measure(engine, paths, flags, () => replay(engine, input.chunks)).finally(() =>
-      engine.close(),
-    );
+    const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
     input.removeBar();
     print({ ...result, unreadable: input.unreadable }, flags);
   } finally {
     input.removeBar();
   }
   if (input.unreadable > 0) process.exitCode = 1;
+}
+
+/** Reads the first chunk now, so that a dump that is missing or refused is reported before any output is emptied. */
+async function begun<Chunk>(chunks: AsyncIterable<Chunk>): Promise<AsyncIterable<Chunk>> {
+  const rest = chunks[Symbol.asyncIterator]();
+  const first = await rest.next();
+  return (async function* () {
+    if (first.done) return;
+    yield first.value;
+    yield* { [Symbol.asyncIterator]: () => rest };
+  })();
 }
 
 async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags, work: () => Promise<void>) {

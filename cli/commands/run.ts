@@ -1,6 +1,5 @@
 import { Command } from 'commander';
-import { UsageError } from '../../core/errors.ts';
-import { topologyNeedingRedis } from '../../topology/engine.ts';
+import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { Worker } from '../../topology/worker.ts';
 import { watchConfig } from '../config-watch.ts';
 import { kafkaOf, openContext, withEngine, type CommonFlags } from '../context.ts';
@@ -24,8 +23,7 @@ async function run(flags: Flags): Promise<void> {
   const context = await openContext(flags, 'info');
   const { config, logger } = context;
   const kafka = kafkaOf(config);
-  const needsRedis = topologyNeedingRedis(config);
-  if (needsRedis && !process.env.REDIS_URL) throw new UsageError(`${needsRedis} writes to Redis: set REDIS_URL`);
+  requireRedisIfNeeded(config, Boolean(process.env.REDIS_URL), 'set REDIS_URL');
   const http = httpSettings(process.env);
   const traces = traceSettings(process.env);
   // The server and the tracing SDK are loaded late, so that nothing waits for what it does not use.

@@ -16,7 +16,7 @@ export async function readMetrics(ports: readonly number[]) {
     handled: total('pin_stream_events_total') - total('pin_stream_events_total', 'outcome="waiting"'),
     published: total('pin_stream_published_events_total'),
     /** Events now. Every worker reports the same table. */
-    outbox: Math.max(...each('pin_stream_outbox_rows')),
+    outbox: Math.max(...each('pin_stream_outbox_events')),
     heldByOutbox: total('pin_stream_paused', 'reason="outbox"') > 0,
     /** Of the largest worker, now. */
     megabytes: Math.max(...each('process_resident_memory_bytes')) / 1e6,

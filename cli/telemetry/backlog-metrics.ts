@@ -35,7 +35,7 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
       }
       return [...values].map(([topic, value]) => [{ topic }, value]);
     });
-  byTopic('pin_stream_outbox_rows', 'Unsent events in the outbox', (sum, { count }) => sum + count);
+  byTopic('pin_stream_outbox_events', 'Unsent events in the outbox', (sum, { count }) => sum + count);
   byTopic('pin_stream_outbox_age_seconds', 'Age of the oldest unsent event, or 0', (age, { oldestAge }) =>
     Math.max(age, oldestAge),
   );

@@ -2,12 +2,18 @@ import { z } from 'zod';
 import { int64, type EventOf } from '../../index.ts';
 import { optionalGuid } from '../model/guid.ts';
 
+/** Refusing such a number makes `decode` read it again, exactly. */
+const isRounded = (given: unknown) => typeof given === 'number' && given > Number.MAX_SAFE_INTEGER && given <= 2 ** 63;
+
 /** The fields that we read of it. An unreadable one counts as not set: a bad `Version` must not keep grants alive. */
 export const ProjectUpsertedKafkaEvent = z.object({
   Id: optionalGuid.catch(null),
   Status: z.union([z.string().trim().toLowerCase(), z.number()]),
   DeveloperId: optionalGuid.catch(null),
-  Version: int64.nullish().catch(null),
+  Version: z.preprocess(
+    (given) => (isRounded(given) ? given : (int64.safeParse(given).data ?? null)),
+    int64.nullable(),
+  ),
 });
 
 export type ProjectEvent = EventOf<typeof ProjectUpsertedKafkaEvent>;

@@ -41,15 +41,13 @@ export function revokeArchivedScope(
     scopeType === 'Project' && scopeId === Id && companyId === DeveloperId;
   const affected = holders.filter(({ assignments }) => assignments.some(inScope));
   const events = affected.flatMap(({ userId, accessVersion, assignments }): DomainEvent[] => [
-    ...assignments
-      .filter(inScope)
-      .map((assignment): DomainEvent => ({
-        type: 'RoleAssignmentRevoked',
-        assignment,
-        reason: 'ScopeResourceRemoved',
-        at: event.time,
-        eventId: event.messageId,
-      })),
+    ...assignments.filter(inScope).map((assignment): DomainEvent => ({
+      type: 'RoleAssignmentRevoked',
+      assignment,
+      reason: 'ScopeResourceRemoved',
+      at: event.time,
+      eventId: event.messageId,
+    })),
     {
       type: 'UserAccessChanged',
       userId,

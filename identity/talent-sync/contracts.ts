@@ -11,7 +11,8 @@ export const tenantContracts = {
   TenantUpsertedEvent: statusEvent.extend({
     Type: enumName,
     Name: text,
-    LogoFileId: optionalGuid,
+    // A bad logo must not keep a company from being suspended.
+    LogoFileId: text.pipe(optionalGuid.catch(null)),
     Requisites: z.object({ LegalName: text, Inn: text, Kpp: text, Ogrn: text, LegalAddress: text }).nullish(),
     Status: enumName,
   }),

@@ -86,6 +86,7 @@ function readRecords(batch: Buffer, topic: string, partition: number, from: numb
     const offset = baseOffset + fields.varint();
     const key = fields.bytes();
     const value = fields.bytes();
+    // oxlint-disable-next-line unicorn/no-new-array -- push would reserve 17 slots for every buffered record
     const headers = new Array<Header>(fields.varint());
     for (let at = 0; at < headers.length; at++) headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
     if (offset < from) continue;

@@ -23,10 +23,21 @@ export async function pinStart(
 ): Promise<void> {
   if ((await fetchCommitted(cluster, coordinator, group)).length > 0) return;
   const layouts = await cluster.layout(topics);
+  // Joining with a topic unpinned means reading it from its start, which is right only if it is yet to be created.
+  const mustPin = startFrom !== 'earliest';
+  for (const layout of layouts.values()) {
+    if (
+      mustPin &&
+      layout instanceof KafkaError &&
+      !(startFrom === 'latest' && hasCode(layout, 'UNKNOWN_TOPIC_OR_PARTITION'))
+    )
+      throw layout;
+  }
   const usable = topics.filter((topic) => !(layouts.get(topic) instanceof KafkaError));
   if (usable.length === 0) return;
   const offsets = await listOffsets(cluster, layouts, partitionsOf(layouts, usable), startFrom);
   for (const refusal of (await commitOffsets(cluster, coordinator, group, OUTSIDER, offsets)).values()) {
-    if (!hasCode(refusal, ...NOT_A_CURRENT_MEMBER, 'TOPIC_AUTHORIZATION_FAILED')) throw refusal;
+    if (hasCode(refusal, 'TOPIC_AUTHORIZATION_FAILED') ? mustPin : !hasCode(refusal, ...NOT_A_CURRENT_MEMBER))
+      throw refusal;
   }
 }

@@ -15,6 +15,7 @@ test.each([
   [['replay', DUMP, '--database', ''], '--database is empty'],
   [['replay', DUMP, '--database', 'postgres:///db', '--data-dir', 'data'], 'cannot be used with'],
   [['replay', DUMP, '--data-dir', 'test/fixtures'], 'holds other files'],
+  [['replay', DUMP, '--database', 'postgres://me:a#b@127.0.0.1/db'], 'percent-encode'],
   [['replay', DUMP, '--out', '-'], 'name a file'],
 ])('%j is refused in one line, with exit code 2', async (args, cause) => {
   const { code, stdout, stderr } = await runCli(args, { env });
@@ -31,4 +32,9 @@ test("--version is the package's", async () => {
     code: 0,
     stdout: `${JSON.parse(readFileSync('package.json', 'utf8')).version}\n`,
   });
+});
+
+test('PIN_STREAM_CONFIG stands for --config', async () => {
+  const { code, stderr } = await runCli(['describe'], { env: { PIN_STREAM_CONFIG: 'nowhere.yaml' } });
+  expect([code, stderr]).toEqual([2, expect.stringContaining('nowhere.yaml')]);
 });

@@ -71,6 +71,16 @@ test('an unreadable Version keeps no grant alive, and an unreadable id spoils no
   expect(outcomes).toEqual(['revoked', 'skipped-non-archived']);
 });
 
+test('versions above 2^53 guard exactly', async () => {
+  const { project } = await staffedProject();
+  const at = (Status, version) => {
+    const event = projectUpserted({ ...project, Status, Version: 0 });
+    return { ...event, value: String(event.value).replace('"Version":0', `"Version":${version}`) };
+  };
+  const { outcomes } = await w.run(at('Published', 2n ** 60n + 1n), at('Archived', 2n ** 60n));
+  expect(outcomes).toEqual(['skipped-non-archived', 'skipped-stale']);
+});
+
 const SCOPE_MISSING = 'IDENTITY_CHESSBOARD_SCOPE_MISSING';
 test.each([
   [{ Id: undefined }, SCOPE_MISSING],

@@ -21,6 +21,7 @@ test.each(
       tenantUpserted({ ...fields, Id: fields.Id.toUpperCase(), Status: 'active', Type: 'DEVELOPER' }),
     'a version as text, and unknown fields': (fields) => tenantUpserted({ ...fields, Version: '1', Extra: [{}] }),
     'an all-zero Guid': (fields) => tenantUpserted({ ...fields, LogoFileId: '00000000-0000-0000-0000-000000000000' }),
+    'a logo id that is no Guid': (fields) => tenantUpserted({ ...fields, LogoFileId: 'abc' }),
     'an empty Guid': (fields) => tenantUpserted({ ...fields, LogoFileId: '' }),
     'contract version 2': (fields) => tenantUpserted(fields, { ContractVersion: '2' }),
     'a qualified type': (fields) =>

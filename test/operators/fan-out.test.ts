@@ -51,6 +51,7 @@ test('a bigint is written as an exact number, and null as null', async () => {
 });
 
 test.each([
+  ['a key that is no string', { key: 42 }, 'HANDLER_FAILED'],
   ['an undeclared topic', { topic: 'elsewhere' }, 'HANDLER_FAILED'],
   ['too many bytes', { payload: { text: '€'.repeat(400) } }, 'EVENT_TOO_LARGE'],
 ])('an event with %s fails its cause, and its siblings are not published', async (_, fields, code) => {

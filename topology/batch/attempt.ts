@@ -70,8 +70,8 @@ export class Attempt {
       this.#lap('load');
 
       runBack(pipeline, (send) => {
-        const bench = { state, send };
-        for (const entry of entries) judge.decide(entry, bench);
+        const pipe = { state, send };
+        for (const entry of entries) judge.decide(entry, pipe);
       });
       const written = judge.writes();
       this.#lap('apply');

@@ -5,7 +5,8 @@
  * - handled: its change is kept, it gets an inbox mark, and its waiting row and dead letter go;
  * - rejected: it becomes a dead letter, with no inbox mark;
  * - deferred: it waits, or is rejected if that was its last attempt.
- * An event that creates its aggregate brings the key's waiting events and newer dead letters back for another try.
+ * An event that creates its aggregate brings the key's waiting events and newer dead letters back for another try. So
+ * does a dead letter that is applied at last: alone, it could undo the block that a newer letter has made.
  */
 import type { StreamEvent } from '../../core/event.ts';
 import { asHandler } from '../../core/failure.ts';
@@ -24,7 +25,7 @@ import { WaitingBook } from './waiting-book.ts';
 type AnyDecision = Decision<unknown, unknown>;
 type Final = Exclude<AnyDecision, { waitFor: string }>;
 
-export interface Bench {
+export interface Pipe {
   readonly state: LoadedState<unknown, unknown, StreamEvent> | undefined;
   /** Sends an entry through the rest of the pipe. */
   readonly send: (entry: Entry) => void;
@@ -60,17 +61,17 @@ export class Judge {
     return entry.event !== undefined && !entry.item.condemned && !this.#wasHandled(entry);
   }
 
-  decide(entry: Entry, bench: Bench): void {
+  decide(entry: Entry, pipe: Pipe): void {
     const { waiting, resubmitted } = entry.item;
     if (waiting && (!this.#waiting.holds(entry) || this.#tried.has(entry))) return;
     const twin = waiting ? undefined : this.#waiting.scheduleOf(entry);
     if (twin) return this.#report(entry, resubmitted ? 'waiting' : DUPLICATE.outcome, resubmitted ? twin : {});
-    if (!this.needsState(entry)) return void this.#try(entry, bench);
+    if (!this.needsState(entry)) return void this.#try(entry, pipe);
 
     const others = this.#waiting.of(entry);
     let queue = others.length === 0 ? [entry] : inVersionOrder(others, [entry]);
     for (let next = queue.shift(); next; next = queue.shift()) {
-      if (!this.#try(next, bench)) continue;
+      if (!this.#try(next, pipe)) continue;
       const letters = this.#letters.above(next).filter((letter) => !this.#waiting.scheduleOf(letter));
       queue = inVersionOrder(this.#waiting.of(entry), letters, queue);
     }
@@ -95,26 +96,25 @@ export class Judge {
     return this.#seen.has(entry.inboxId ?? '') || this.#letters.isDiscarded(entry);
   }
 
-  /** Returns whether the event created its aggregate. */
-  #try(entry: Entry, bench: Bench): boolean {
+  /** Returns whether the key's stored events are due for another try. */
+  #try(entry: Entry, pipe: Pipe): boolean {
     if (entry.item.waiting) this.#tried.add(entry);
-    const decision = this.#decisionOn(entry, bench);
-    const created =
-      'waitFor' in decision ? this.#defer(entry, decision, bench) : this.#conclude(entry, decision, bench);
+    const decision = this.#decisionOn(entry, pipe);
+    const reopens = 'waitFor' in decision ? this.#defer(entry, decision, pipe) : this.#conclude(entry, decision, pipe);
     if (entry.event) entry.reset();
-    return created;
+    return reopens;
   }
 
-  #defer(entry: Entry, decision: Exclude<AnyDecision, Final>, bench: Bench): boolean {
+  #defer(entry: Entry, decision: Exclude<AnyDecision, Final>, pipe: Pipe): boolean {
     const { code, reason, waitFor, stateIfExpired } = decision;
     const before = this.#waiting.scheduleOf(entry);
     if (!this.#waiting.defer(entry, code, waitFor))
-      return this.#conclude(entry, { reject: code, reason, state: stateIfExpired }, bench);
+      return this.#conclude(entry, { reject: code, reason, state: stateIfExpired }, pipe);
     if (!before || before.due || before.code !== code) this.#report(entry, 'waiting', decision, before !== undefined);
     return false;
   }
 
-  #decisionOn(entry: Entry, { state, send }: Bench): AnyDecision {
+  #decisionOn(entry: Entry, { state, send }: Pipe): AnyDecision {
     const { event, item } = entry;
     if (this.#wasHandled(entry)) return DUPLICATE;
     if (item.condemned || !event) return item.condemned ?? entry.decision ?? FILTERED;
@@ -123,7 +123,7 @@ export class Judge {
     return entry.decision ?? FILTERED;
   }
 
-  #conclude(entry: Entry, decision: Final, { state }: Bench): boolean {
+  #conclude(entry: Entry, decision: Final, { state }: Pipe): boolean {
     const { event, inboxId } = entry;
     const retried = this.#waiting.holds(entry);
     this.#waiting.end(entry);
@@ -144,7 +144,7 @@ export class Judge {
     if (decision.supersedes) this.#letters.supersede(entry);
     if (decision.creates !== undefined) this.#arrivals.push(storable(decision.creates));
     this.#report(entry, decision.outcome, decision, retried);
-    return decision.creates !== undefined;
+    return decision.creates !== undefined || (entry.item.resubmitted === true && decision.state !== undefined);
   }
 
   #report(

@@ -1,4 +1,4 @@
-import { copyFileSync, existsSync, readFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { scratchDirectory } from '../../services/scratch.ts';
@@ -87,4 +87,10 @@ test.each(['--out', '--outcomes'])('%s never overwrites the dump', async (flag) 
   copyFileSync(DUMP, copy);
   expect(await replay([copy, flag, copy])).toMatchObject(refusal('copy.jsonl'));
   expect(readFileSync(copy)).toEqual(readFileSync(DUMP));
+});
+
+test('a missing dump leaves the output files as they were', async () => {
+  for (const file of [out, outcomes]) writeFileSync(file, 'kept');
+  expect(await replay(['typo.jsonl', '--out', out, '--outcomes', outcomes])).toMatchObject(refusal('typo.jsonl'));
+  expect([out, outcomes].map((file) => readFileSync(file, 'utf8'))).toEqual(['kept', 'kept']);
 });

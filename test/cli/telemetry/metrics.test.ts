@@ -71,7 +71,7 @@ test("a user's topology is measured with no code of its own, under a bounded num
     'pin_stream_events_total{topology="orders",outcome="outcome-0"}': 1,
     'pin_stream_events_total{topology="orders",outcome="other"}': 51,
     'pin_stream_open_dead_letters{topology="orders",code="MALFORMED_EVENT"}': 1,
-    'pin_stream_outbox_rows{topic="orders-dlq"}': 1,
+    'pin_stream_outbox_events{topic="orders-dlq"}': 1,
     pin_stream_redis_misses_total: 150,
   });
   await send(given.slice(0, 3));

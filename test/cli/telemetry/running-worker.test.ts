@@ -122,7 +122,7 @@ test('after known events, each metric has its value', async () => {
       'pin_stream_waiting_events{topology="chessboard-scopes",code=""}': 0,
       [`pin_stream_open_dead_letters{${sync},code="IDENTITY_SYNC_PHONE_CONFLICT"}`]: 1,
       [`pin_stream_open_dead_letters{${sync},code="MALFORMED_EVENT"}`]: 1,
-      [`pin_stream_outbox_rows{${access}}`]: 5,
+      [`pin_stream_outbox_events{${access}}`]: 5,
       [`pin_stream_relay_failing{${access}}`]: 1,
       'pin_stream_dependency_up{dependency="kafka"}': 1,
       pin_stream_relay_owner: 1,

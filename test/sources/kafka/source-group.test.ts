@@ -178,3 +178,14 @@ test('each topic is spread evenly over its subscribers, and so is the total', ()
     'a3 b1 b5 c0',
   ]);
 });
+
+test('startFrom a time joins no group until it could pin its topics', async () => {
+  const topic = uniqueName();
+  const time = Date.now() - 60_000;
+  const worker = startSource(kafka.brokers, [topic], { startFrom: new Date(time) });
+  await until('the missing topic to be reported', () => worker.source.problem()?.includes(topic));
+  expect(worker.logs.map(({ msg }) => msg)).not.toContain('Joined the group');
+  await kafka.createTopics([topic], { partitions: 1 });
+  await kafka.produce(topic, [{ value: 'new' }]);
+  await reads(worker, 'new');
+});
