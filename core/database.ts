@@ -1,11 +1,10 @@
 import pg from 'pg';
 import { UsageError } from './errors.ts';
 import { classifyFailure } from './failure.ts';
+import { PreparedStatements } from './prepared-statements.ts';
+import { SqlSession, type Sql } from './sql-session.ts';
 
-/** Runs one SQL statement and resolves to its rows. Postgres's `bigint` is read as a JavaScript `bigint`. */
-export interface Sql {
-  query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]>;
-}
+export type { Sql };
 
 /** Times are in milliseconds; 0 means no limit. */
 export interface DatabaseLimits {
@@ -13,6 +12,7 @@ export interface DatabaseLimits {
   readonly connectTimeout: number;
   readonly statementTimeout: number;
   readonly idleTransactionTimeout: number;
+  readonly preparedStatements: boolean;
 }
 
 /** Names our sessions in `pg_stat_activity`. */
@@ -29,13 +29,17 @@ const PLAN_BY_KEY = ['enable_seqscan', 'enable_hashjoin', 'enable_mergejoin', 'j
   .map((setting) => `SET LOCAL ${setting} = off`)
   .join('; ');
 
+/** A bare COMMIT reports success for a transaction whose error was swallowed. */
+const COMMIT = 'SELECT; COMMIT';
+
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, BigInt);
 
-/** A pool that keeps no session state and names no statement, so it works through PgBouncer in transaction mode. */
+/** A pool that depends on no session state, so it works through PgBouncer in transaction mode. */
 export class Database implements Sql {
   readonly limits: DatabaseLimits;
   readonly #pool: pg.Pool;
+  readonly #prepared: PreparedStatements | undefined;
 
   constructor(url: string, limits: DatabaseLimits) {
     if (!/^postgres(ql)?:\/\//.test(url)) {
@@ -46,6 +50,7 @@ export class Database implements Sql {
       throw new UsageError('The database URL cannot be read: percent-encode any # / ? or @ in its password.');
     }
     this.limits = limits;
+    this.#prepared = limits.preparedStatements ? new PreparedStatements() : undefined;
     this.#pool = new pg.Pool({
       connectionString: url,
       application_name: APPLICATION_NAME,
@@ -54,6 +59,7 @@ export class Database implements Sql {
       idleTimeoutMillis: 0,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
+      pipeline: true,
       types,
     });
     // A broken connection fails the next query on it. Unheard, it would end the process.
@@ -71,6 +77,19 @@ export class Database implements Sql {
     return this.#transaction(this.limits.statementTimeout, PLAN_BY_KEY, work);
   }
 
+  /**
+   * A transaction in one round trip: it ends after the statements that `send` makes before its first `await`. Unless one
+   * of them fails it commits, also if `send` throws or this call times out.
+   */
+  atOnce<Result>(send: (sql: Sql) => Promise<Result>): Promise<Result> {
+    const timeout = this.limits.statementTimeout;
+    return this.#withConnection(timeout, async (sql) => {
+      const sent = Promise.all([this.#begin(sql, timeout, PLAN_BY_KEY), send(sql), sql.query(COMMIT)]);
+      sql.close();
+      return (await sent)[1];
+    });
+  }
+
   /** A transaction for migrations and repairs, whose statements may read whole tables for as long as it takes. */
   longTransaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> {
     return this.#transaction(0, '', work);
@@ -82,41 +101,42 @@ export class Database implements Sql {
 
   #transaction<Result>(timeout: number, settings: string, work: (sql: Sql) => Promise<Result>): Promise<Result> {
     return this.#withConnection(timeout, async (sql) => {
-      await sql.query(`BEGIN ISOLATION LEVEL READ COMMITTED;
-        SET LOCAL statement_timeout = ${timeout};
-        SET LOCAL idle_in_transaction_session_timeout = ${this.limits.idleTransactionTimeout};
-        ${settings}`);
-      const result = await work(sql);
-      // A bare COMMIT reports success for a transaction in which `work` swallowed an error.
-      await sql.query('SELECT; COMMIT');
+      const [, result] = await Promise.all([this.#begin(sql, timeout, settings), work(sql)]);
+      await sql.query(COMMIT);
       return result;
     });
   }
 
-  async #withConnection<Result>(timeout: number, work: (sql: Sql) => Promise<Result>): Promise<Result> {
+  #begin(sql: Sql, timeout: number, settings: string): Promise<unknown> {
+    return sql.query(`BEGIN ISOLATION LEVEL READ COMMITTED;
+      SET LOCAL statement_timeout = ${timeout};
+      SET LOCAL idle_in_transaction_session_timeout = ${this.limits.idleTransactionTimeout};
+      ${settings}`);
+  }
+
+  async #withConnection<Result>(timeout: number, work: (sql: SqlSession) => Promise<Result>): Promise<Result> {
     const client = await this.#pool.connect();
-    const sql: Sql = {
-      async query<Row>(text: string, values?: readonly unknown[]) {
-        const statement = { text, values: values && [...values], query_timeout: timeout * CLIENT_TIMEOUT_FACTOR };
-        return ((await client.query(statement)).rows ?? []) as Row[];
-      },
-    };
+    const patience = timeout * CLIENT_TIMEOUT_FACTOR;
+    const session = new SqlSession(client, patience);
     try {
-      const result = await work(sql);
+      await this.#prepared?.enable(client, session);
+      const result = await work(session).finally(() => session.close());
       client.release();
       return result;
     } catch (error) {
       // After an outage the connection may hang, or lead to a former primary: closing it rolls back as well.
-      const reusable = ['race', 'data'].includes(classifyFailure(error));
-      client.release(
-        reusable
-          ? await sql.query('ROLLBACK').then(
-              () => false,
-              () => true,
-            )
-          : true,
-      );
+      const reusable = ['race', 'data'].includes(classifyFailure(error)) && (await rollBack(client, patience));
+      // pg itself would wait for the answers that are still due.
+      if (!reusable) client.connection.stream.destroy();
+      client.release(!reusable);
       throw error;
     }
   }
+}
+
+function rollBack(client: pg.PoolClient, patience: number): Promise<boolean> {
+  return new SqlSession(client, patience).query('ROLLBACK').then(
+    () => true,
+    () => false,
+  );
 }

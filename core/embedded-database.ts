@@ -6,8 +6,14 @@ import { Database } from './database.ts';
 import { describeError } from './describe-error.ts';
 import { UsageError } from './errors.ts';
 
-/** PGlite is one session, which takes its turns with the event loop: one connection, and nothing to time out. */
-const LIMITS = { poolSize: 1, connectTimeout: 0, statementTimeout: 0, idleTransactionTimeout: 0 };
+/** PGlite is one session, on the event loop: one connection, no named statements, and nothing to time out. */
+const LIMITS = {
+  poolSize: 1,
+  connectTimeout: 0,
+  statementTimeout: 0,
+  idleTransactionTimeout: 0,
+  preparedStatements: false,
+};
 
 class EmbeddedDatabase extends Database {
   readonly #shutDown: () => Promise<void>;

@@ -7,6 +7,13 @@ export class HandlerError extends Error {
   }
 }
 
+/** Postgres has not answered in time, not even to say that the statement timed out. */
+export class SilenceError extends Error {
+  constructor() {
+    super('Query read timeout');
+  }
+}
+
 /**
  * - `race`: another transaction got in the way, and reading again may help.
  * - `data`: some event is at fault, and will fail every time.
@@ -29,7 +36,7 @@ export function classifyFailure(error: unknown): FailureKind {
   if (error instanceof pg.DatabaseError) {
     return KIND_BY_SQLSTATE.find(([states]) => states.test(error.code ?? ''))?.[1] ?? 'outage';
   }
-  return error instanceof Error && error.message === 'Query read timeout' ? 'timeout' : 'outage';
+  return error instanceof SilenceError ? 'timeout' : 'outage';
 }
 
 /** Runs a topology's own code, so that a throw blames the event and not the database. */

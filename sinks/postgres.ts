@@ -33,17 +33,20 @@ interface Target extends PipelineId {
   readonly wire: { readonly maxOutgoingBytes: number };
 }
 
-/** Writes within the batch's transaction, after its state: the outbox comes last, when every row lock is held. */
+/** Writes within the batch's transaction, after its state: the outbox draws its ids when the aggregates' rows are locked. */
 export async function writeBatch(
   sql: Sql,
   target: Target,
   { marks, arrivals, outbox, waiting, letters }: BatchWrites,
 ): Promise<void> {
-  await markInInbox(sql, marks);
-  await removeWaiting(sql, waiting.removed);
-  await rescheduleWaiting(sql, waiting.rescheduled);
-  await addWaiting(sql, target, waiting.added);
-  await recordArrivals(sql, arrivals);
+  await Promise.all([
+    markInInbox(sql, marks),
+    removeWaiting(sql, waiting.removed),
+    rescheduleWaiting(sql, waiting.rescheduled),
+    addWaiting(sql, target, waiting.added),
+    recordArrivals(sql, arrivals),
+    appendToOutbox(sql, outbox),
+  ]);
 
   const opened = await openLetters(sql, target, letters.failed);
   await closeLetters(sql, letters.closed);
@@ -53,5 +56,5 @@ export async function writeBatch(
       deadLetterRecord(fromRecordRow(failure), failure.code, failure.reason, target.wire.maxOutgoingBytes),
     )
     .map((record) => deadLetterBundle(target.deadLetterTopic, record));
-  await appendToOutbox(sql, [...outbox, ...deadLetters]);
+  await appendToOutbox(sql, deadLetters);
 }

@@ -15,7 +15,7 @@ import type { Publisher } from './publisher.ts';
 import { sendOutbox } from './send-outbox.ts';
 
 /** Other workers' rows are found by polling, which slows from the first pace to the second while the outbox is quiet. */
-const BUSY_POLL_MS = 10;
+const BUSY_POLL_MS = 25;
 const QUIET_POLL_MS = 500;
 const SLOWING = 1.15;
 

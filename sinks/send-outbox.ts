@@ -12,15 +12,14 @@ export async function sendOutbox(
   topic: string,
   goOn: () => Promise<boolean>,
 ): Promise<void> {
-  let page = await database.transaction((sql) => readOutbox(sql, topic));
+  let page = await database.atOnce((sql) => readOutbox(sql, topic));
   while (page.length > 0) {
     const sent = page;
     await sendPage(database, publisher, topic, sent);
     const more = await goOn();
-    page = await database.transaction(async (sql) => {
-      await deleteFromOutbox(sql, topic, sent);
-      return more ? readOutbox(sql, topic) : [];
-    });
+    [, page] = await database.atOnce((sql) =>
+      Promise.all([deleteFromOutbox(sql, topic, sent), more ? readOutbox(sql, topic) : []]),
+    );
   }
 }
 

@@ -11,12 +11,14 @@ const PAGE_BUNDLES = 2000;
 /** Call it after locking the rows that the events are about: ids are drawn now, and they give a key its order. */
 export async function appendToOutbox(sql: Sql, bundles: readonly Bundle[]): Promise<void> {
   let [start, length] = [0, 0];
+  const pages: Promise<unknown>[] = [];
   for (const [index, { lines }] of bundles.entries()) {
     length += lines.length;
     if (length < PAGE_LENGTH && index < bundles.length - 1) continue;
-    await rowSet.run(sql, INSERT, bundles.slice(start, index + 1));
+    pages.push(rowSet.run(sql, INSERT, bundles.slice(start, index + 1)));
     [start, length] = [index + 1, 0];
   }
+  await Promise.all(pages);
 }
 
 /** A topic's oldest events. There is no cursor, which would pass over a bundle that commits late. */
@@ -42,20 +44,22 @@ export async function deleteFromOutbox(
   unsent: readonly UnsentRecord[] = [],
 ): Promise<void> {
   const touched = new Set(sent.map(({ bundle }) => bundle));
-  for (const [id, left] of Map.groupBy(unsent, ({ bundle }) => bundle)) {
-    if (!touched.delete(id)) continue;
-    await sql.query('UPDATE pin_stream.outbox_bundles SET events = $3, lines = $4 WHERE topic = $1 AND id = $2', [
-      topic,
-      id,
-      left.length,
-      left.map(({ line }) => line).join('\n'),
-    ]);
-  }
-  await sql.query(
-    `WITH gone AS (DELETE FROM pin_stream.outbox_bundles WHERE topic = $1 AND id = ANY($2::bigint[]))
-     SELECT set_config('synchronous_commit', 'off', true)`,
-    [topic, [...touched]],
-  );
+  const shortened = [...Map.groupBy(unsent, ({ bundle }) => bundle)].filter(([id]) => touched.delete(id));
+  await Promise.all([
+    ...shortened.map(([id, left]) =>
+      sql.query('UPDATE pin_stream.outbox_bundles SET events = $3, lines = $4 WHERE topic = $1 AND id = $2', [
+        topic,
+        id,
+        left.length,
+        left.map(({ line }) => line).join('\n'),
+      ]),
+    ),
+    sql.query(
+      `WITH gone AS (DELETE FROM pin_stream.outbox_bundles WHERE topic = $1 AND id = ANY($2::bigint[]))
+       SELECT set_config('synchronous_commit', 'off', true)`,
+      [topic, [...touched]],
+    ),
+  ]);
 }
 
 /** The topics that have unsent events, found by one index probe each. */
@@ -67,6 +71,7 @@ export async function outboxTopics(sql: Sql): Promise<string[]> {
        SELECT (SELECT min(topic) FROM pin_stream.outbox_bundles WHERE topic > topics.topic) FROM topics WHERE topic IS NOT NULL
      )
      SELECT topic FROM topics WHERE topic IS NOT NULL`,
+    [],
   );
   return rows.map(({ topic }) => topic);
 }

@@ -57,19 +57,19 @@ export class RowSet<const Declared extends Columns> {
     return `$${this.#encoders.length + position}`;
   }
 
-  /** Runs `statement` over `rows`, in as many parts as it takes. `more` are the parameters after the columns. */
+  /** Sends `statement` for all `rows` at once, in as many parts as it takes. `more` are the parameters after the columns. */
   async run<Returned = never>(
     sql: Sql,
     statement: string,
     rows: readonly RowOf<Declared>[],
     ...more: unknown[]
   ): Promise<Returned[]> {
-    const returned: Returned[] = [];
+    const parts: Promise<Returned[]>[] = [];
     for (let start = 0; start < rows.length; start += ROWS_PER_STATEMENT) {
       const columns = asHandler(() => this.#encode(rows.slice(start, start + ROWS_PER_STATEMENT)));
-      returned.push(...(await sql.query<Returned>(statement, [...columns, ...more])));
+      parts.push(sql.query<Returned>(statement, [...columns, ...more]));
     }
-    return returned;
+    return (await Promise.all(parts)).flat();
   }
 
   #encode(rows: readonly Readonly<Record<string, unknown>>[]): Buffer[] {

@@ -15,6 +15,8 @@ import { Partition } from './partition.ts';
 
 /** Under `maxRate`, a batch holds at most this share of a second's events. */
 const RATE_SLICE = 0.1;
+/** A batch that is not full waits for the one in flight on its topic, unless that has run this long and may be stuck. */
+const FOLLOWING_MS = 100;
 
 export type PauseReason = 'config' | 'outage' | 'outbox' | 'buffer';
 
@@ -37,7 +39,7 @@ export class Runner {
   readonly settled$ = new Subject<unknown>();
   readonly #engine: Engine;
   readonly #partitions = new Set<Partition>();
-  readonly #batches = new Set<Promise<void>>();
+  readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
   #tuning: Tuning;
   #overfullTopics: readonly string[] = [];
   #rateFreeAt = 0;
@@ -115,7 +117,7 @@ export class Runner {
     this.#stopped = true;
     clearTimeout(this.#timer);
     for (const { feed } of this.#partitions) feed.pause();
-    await Promise.all(this.#batches);
+    await Promise.all(this.#batches.keys());
   }
 
   #dispatch(): void {
@@ -140,8 +142,13 @@ export class Runner {
   #startTime(partition: Partition, free: readonly Partition[]): number {
     const company = companyOf(partition, free);
     const filled = partition.full || company.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
-    const lingersUntil = filled ? 0 : partition.readySince + this.#tuning.batch.linger;
-    return Math.max(lingersUntil, partition.outage?.retryAt ?? 0, this.#rateFreeAt);
+    return Math.max(filled ? 0 : this.#fillsUntil(partition), partition.outage?.retryAt ?? 0, this.#rateFreeAt);
+  }
+
+  /** A small batch costs nearly as much as a larger one, so several small ones at once only slow each other down. */
+  #fillsUntil({ pipeline, readySince }: Partition): number {
+    const ahead = [...this.#batches.values()].filter((batch) => batch.pipeline === pipeline);
+    return Math.max(readySince + this.#tuning.batch.linger, ...ahead.map(({ startedAt }) => startedAt + FOLLOWING_MS));
   }
 
   #batchLimit(): number {
@@ -171,7 +178,7 @@ export class Runner {
       this.settled$.next(error);
       this.#dispatch();
     });
-    this.#batches.add(batch);
+    this.#batches.set(batch, { pipeline, startedAt: now });
   }
 
   /** Resolves to the outage that ended the batch, if one did. */

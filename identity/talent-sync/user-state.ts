@@ -23,10 +23,6 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
       const stored = new Map(rows.map((user) => [user.external_talent_user_id, user]));
       const snapshots = events.filter((event) => event.type === 'UserUpsertedEvent');
       const phones = new Map(snapshots.map((event) => [event, toE164(event.payload.PhoneNumber, phoneRegion)]));
-      const phoneBook = await PhoneBook.load(sql, rows, phones.values());
-      const companies = await readCompanies(sql, snapshots);
-      const start = snapshots.some(({ payload }) => !stored.has(payload.Id)) ? await readStart(sql) : undefined;
-
       const moving = (...moves: Move[]) => [
         ...new Set(
           events
@@ -35,8 +31,13 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         ),
       ];
       const access = new AccessBook(sql);
-      await access.loadAssignments(moving('delete'));
-      await access.loadSessions(moving('block', 'delete'));
+      const [phoneBook, companies, start] = await Promise.all([
+        PhoneBook.load(sql, rows, phones.values()),
+        readCompanies(sql, snapshots),
+        snapshots.some(({ payload }) => !stored.has(payload.Id)) ? readStart(sql) : undefined,
+        access.loadAssignments(moving('delete')),
+        access.loadSessions(moving('block', 'delete')),
+      ]);
 
       const changed = new Map<string, User>();
       const audit: BlockAuditRow[] = [];
@@ -83,12 +84,15 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         },
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);
-          await phoneBook.freeHandedOver();
-          await changedUsers.update(sql, [...changed.values()].filter(isStored));
-          await newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin));
-          await access.save();
-          await blockAudit.insert(sql, audit);
-          await syncStates.save(sql);
+          // Each sends its statements at once, so they run in this order.
+          await Promise.all([
+            phoneBook.freeHandedOver(),
+            changedUsers.update(sql, [...changed.values()].filter(isStored)),
+            newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin)),
+            access.save(),
+            blockAudit.insert(sql, audit),
+            syncStates.save(sql),
+          ]);
         },
       };
     },
@@ -115,11 +119,11 @@ async function readCompanies(sql: Sql, snapshots: readonly UserSnapshot[]) {
 }
 
 async function readStart(sql: Sql) {
-  const [role] = await sql.query<{ id: string }>(
-    'SELECT id FROM identity.roles WHERE code = $1 AND company_id IS NULL',
-    [DEFAULT_ROLE],
-  );
-  return role && { roleId: role.id, version: await readVersionFloor(sql) };
+  const [[role], version] = await Promise.all([
+    sql.query<{ id: string }>('SELECT id FROM identity.roles WHERE code = $1 AND company_id IS NULL', [DEFAULT_ROLE]),
+    readVersionFloor(sql),
+  ]);
+  return role && { roleId: role.id, version };
 }
 
 function withOrigin(user: User) {

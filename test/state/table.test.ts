@@ -56,7 +56,7 @@ let database: Database;
 beforeAll(async () => {
   db = await createDatabase();
   const limits = { poolSize: 2, connectTimeout: 60_000, statementTimeout: 60_000, idleTransactionTimeout: 60_000 };
-  database = new Database(db.url, limits);
+  database = new Database(db.url, { ...limits, preparedStatements: true });
   const declared = Object.entries(columns).map(
     ([name, type]) => `"${name.replaceAll('"', '""')}" ${type.replace('?', '')}`,
   );

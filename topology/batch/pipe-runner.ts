@@ -32,26 +32,27 @@ export function runBack(pipeline: ActivePipeline, work: (send: (entry: Entry) =>
   const events$ = new Subject<NonNullable<Entry['event']>>();
   let current: Entry | undefined;
   let failure: unknown;
-  const misuse = new UsageError(
-    `In the pipeline of ${pipeline.pipeline}, an operator after the state is loaded delays or cuts off events. Move it before dedupe().`,
-  );
+  const misuse = () =>
+    new UsageError(
+      `In the pipeline of ${pipeline.pipeline}, an operator after the state is loaded delays or cuts off events. Move it before dedupe().`,
+    );
   const subscription = pipeline.declaration.back(events$).subscribe({
     // A map at the very end may return anything.
     next: (event: Partial<Carrier> | undefined) => {
-      if (!current || (event?.[DELIVERY] ?? current) !== current) failure ??= misuse;
+      if (!current || (event?.[DELIVERY] ?? current) !== current) failure ??= misuse();
     },
     error: (error: unknown) => (failure ??= blame(error)),
   });
   try {
     work((entry) => {
-      if (subscription.closed) throw misuse;
+      if (subscription.closed) throw misuse();
       current = entry;
       if (entry.event) events$.next(entry.event);
       current = undefined;
       if (failure) throw failure;
     });
     events$.complete();
-    if (failure || !subscription.closed) throw failure ?? misuse;
+    if (failure || !subscription.closed) throw failure ?? misuse();
   } catch (error) {
     // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
     throw blame(error);

@@ -77,6 +77,7 @@ const engineSettings = {
     connectTimeout: timeout.prefault('10s'),
     statementTimeout: timeout.prefault('30s'),
     idleTransactionTimeout: timeout.prefault('20s').describe('How long a frozen worker keeps its locks'),
+    preparedStatements: z.boolean().default(true).describe('Never used behind PgBouncer, whatever this says'),
   }),
   redis: keys({
     timeout: timeout.prefault('1s'),

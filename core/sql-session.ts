@@ -1,0 +1,56 @@
+import type pg from 'pg';
+import { SilenceError } from './failure.ts';
+
+/**
+ * Runs one SQL statement and resolves to its rows. Postgres's `bigint` is read as a JavaScript `bigint`.
+ * Statements run in the order of the calls. Those made without waiting share a round trip, and fail with the first that does.
+ */
+export interface Sql {
+  query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]>;
+}
+
+/** One borrower's use of a pooled connection, which must be in pg's pipeline mode. */
+export class SqlSession implements Sql {
+  readonly #client: pg.PoolClient;
+  readonly #patience: number;
+  /** The newest statement, until it has its answer. */
+  #newest: Promise<unknown> | undefined;
+  #closed = false;
+  /** The name under which the server is to keep a statement, if any. */
+  nameOf: (text: string) => string | undefined = () => undefined;
+
+  /** Each statement has `patience` milliseconds once the one before it has ended; 0 means no limit. */
+  constructor(client: pg.PoolClient, patience: number) {
+    this.#client = client;
+    this.#patience = patience;
+  }
+
+  query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    if (this.#closed) return Promise.reject(new Error('A statement came after the end of its transaction'));
+    const { stream } = this.#client.connection;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+    const answer = this.#client.query({ name: values && this.nameOf(text), text, values: values && [...values] });
+    answer.catch(() => {});
+
+    const rows = this.#newest ? this.#newest.then(() => this.#await<Row>(answer)) : this.#await<Row>(answer);
+    const forget = () => {
+      if (this.#newest === rows) this.#newest = undefined;
+    };
+    this.#newest = rows;
+    rows.then(forget, forget);
+    return rows;
+  }
+
+  /** Refuses all further statements: a late one would run outside its transaction, or in the next borrower's. */
+  close(): void {
+    this.#closed = true;
+  }
+
+  #await<Row>(answer: Promise<pg.QueryResult>): Promise<Row[]> {
+    return new Promise((resolve, reject) => {
+      const timer = this.#patience > 0 ? setTimeout(() => reject(new SilenceError()), this.#patience) : undefined;
+      answer.then(({ rows }) => resolve((rows ?? []) as Row[]), reject).finally(() => clearTimeout(timer));
+    });
+  }
+}

@@ -1,0 +1,114 @@
+import { Database } from '../../core/database.ts';
+import { classifyFailure } from '../../core/failure.ts';
+import { startPgBouncer } from '../services/pgbouncer.ts';
+import { afterTest } from '../support/after-test.ts';
+import { createDatabase } from '../support/database.ts';
+import { eventually } from '../support/until.ts';
+
+const LIMITS = { connectTimeout: 60_000, statementTimeout: 60_000, idleTransactionTimeout: 60_000 };
+const add = (sql, id) => sql.query('INSERT INTO numbers VALUES ($1)', [id]);
+const read = (sql) => sql.query('SELECT id FROM numbers WHERE id > $1 ORDER BY id', [0]);
+const failureOf = (promise) => promise.then(null, (error) => error);
+
+/** A pool of one connection, so that each borrower finds what the one before it left. */
+async function open({ pooled = false, preparedStatements = true } = {}) {
+  const db = await createDatabase();
+  afterTest(() => db.drop());
+  await db.rows('CREATE TABLE numbers (id integer PRIMARY KEY)');
+  const bouncer = pooled ? await startPgBouncer(db.url) : undefined;
+  const database = new Database(bouncer?.url ?? db.url, { ...LIMITS, poolSize: 1, preparedStatements });
+  afterTest(
+    () => bouncer?.remove(),
+    () => database.close(),
+  );
+  return { db, database };
+}
+
+describe.each([
+  ['transaction', false],
+  ['transaction', true],
+  ['atOnce', false],
+  ['atOnce', true],
+])('%s, behind PgBouncer: %s', (method, pooled) => {
+  test('statements that are sent together run in order', async () => {
+    const { db, database } = await open({ pooled });
+    const answers = await database[method]((sql) => Promise.all([add(sql, 1), read(sql), add(sql, 2), read(sql)]));
+    expect(answers).toEqual([[], [{ id: 1 }], [], [{ id: 1 }, { id: 2 }]]);
+    expect(await db.count('numbers')).toBe(2);
+  });
+
+  test('they fail with the first that does, leave nothing, and can be sent again', async () => {
+    const { db, database } = await open({ pooled });
+    let statements = [];
+    const failing = database[method]((sql) => Promise.all((statements = [add(sql, 1), add(sql, 1), read(sql)])));
+    expect(await failureOf(failing)).toMatchObject({ code: '23505' });
+    expect(await failureOf(statements[2])).toMatchObject({ code: '23505' });
+    expect(await db.count('numbers')).toBe(0);
+    expect(await database[method]((sql) => Promise.all([add(sql, 1), read(sql)]))).toEqual([[], [{ id: 1 }]]);
+  });
+
+  test('a swallowed error still fails the transaction', async () => {
+    const { db, database } = await open({ pooled });
+    const swallowing = database[method]((sql) => Promise.allSettled([add(sql, 1), add(sql, 1)]));
+    expect(await failureOf(swallowing)).toBeInstanceOf(Error);
+    expect(await db.count('numbers')).toBe(0);
+  });
+
+  test('a statement that comes after the end is refused', async () => {
+    const { db, database } = await open({ pooled });
+    const kept = await database[method](async (sql) => sql);
+    await expect(add(kept, 1)).rejects.toThrow('after the end of its transaction');
+    expect(await db.count('numbers')).toBe(0);
+  });
+});
+
+test('atOnce refuses a statement that follows an await', async () => {
+  const { db, database } = await open();
+  const late = database.atOnce((sql) => read(sql).then(() => add(sql, 1)));
+  await expect(late).rejects.toThrow('after the end of its transaction');
+  expect(await db.count('numbers')).toBe(0);
+});
+
+describe('prepared statements', () => {
+  const keptOnServer = (database) =>
+    database.transaction(async (sql) => {
+      await read(sql);
+      return (await sql.query('SELECT FROM pg_prepared_statements')).length;
+    });
+
+  test.each([
+    ['a direct connection', {}, 1],
+    ['PgBouncer', { pooled: true }, 0],
+    ['preparedStatements: false', { preparedStatements: false }, 0],
+  ])('with %s', async (_, options, expected) => {
+    const { database } = await open(options);
+    expect([await keptOnServer(database), await keptOnServer(database)]).toEqual([expected, expected]);
+  });
+
+  test('statements that never repeat do not fill the server', async () => {
+    const { database } = await open();
+    await database.transaction((sql) =>
+      Promise.all(Array.from({ length: 300 }, (_, index) => sql.query(`SELECT $1::int + ${index}`, [1]))),
+    );
+    expect(await keptOnServer(database)).toBe(200);
+  });
+
+  test('plans are made anew from time to time', async () => {
+    const { database } = await open();
+    // The planner folds an immutable function, so its value is the time of planning.
+    await database.query(`CREATE FUNCTION planned_at() RETURNS text IMMUTABLE LANGUAGE plpgsql
+      AS 'BEGIN RETURN clock_timestamp(); END'`);
+    const plannedAt = (sql) => sql.query('SELECT planned_at()', []);
+    const [first, second] = await database.transaction((sql) => Promise.all([plannedAt(sql), plannedAt(sql)]));
+    expect(second).toEqual(first);
+    await eventually(async () => expect(await database.transaction(plannedAt)).not.toEqual(first));
+  });
+
+  test('a column that changes its type blames no event, and the next try works', async () => {
+    const { db, database } = await open();
+    await database.transaction((sql) => Promise.all([add(sql, 1), read(sql)]));
+    await db.rows('ALTER TABLE numbers ALTER id TYPE bigint');
+    expect(classifyFailure(await failureOf(database.transaction(read)))).toBe('outage');
+    expect(await database.transaction(read)).toEqual([{ id: 1n }]);
+  });
+});
