@@ -78,8 +78,8 @@ export class Database implements Sql {
   }
 
   /**
-   * A transaction in one round trip: it ends after the statements that `send` makes before its first `await`. Unless one
-   * of them fails it commits, also if `send` throws or this call times out.
+   * A transaction in one round trip: it ends after the statements that `send` makes before its first `await`. It may
+   * commit although `send` throws or this call times out.
    */
   atOnce<Result>(send: (sql: Sql) => Promise<Result>): Promise<Result> {
     const timeout = this.limits.statementTimeout;
@@ -121,9 +121,10 @@ export class Database implements Sql {
     try {
       await this.#prepared?.enable(client, session);
       const result = await work(session).finally(() => session.close());
-      client.release();
+      client.release(this.#prepared?.isSpent(client));
       return result;
     } catch (error) {
+      this.#prepared?.suspect(error);
       // After an outage the connection may hang, or lead to a former primary: closing it rolls back as well.
       const reusable = ['race', 'data'].includes(classifyFailure(error)) && (await rollBack(client, patience));
       // pg itself would wait for the answers that are still due.

@@ -1,26 +1,54 @@
-import type pg from 'pg';
+import pg from 'pg';
 import type { SqlSession } from './sql-session.ts';
 
 /** A topology that builds its SQL anew each time must not fill the server's memory. */
 const MOST_STATEMENTS = 200;
 /** A plan that was made for an empty table can be very slow for a full one. */
 const PLAN_LIFETIME_MS = 2000;
+/** A prepared statement keeps its types when its table changes. These are the SQLSTATE classes that it may then fail with. */
+const PERHAPS_OUTDATED = /^(0A|22|42)/;
+/** Bad records fail in the same way, so a flood of them costs one round of new connections in this time. */
+const REST_MS = 10_000;
+
+interface Connection {
+  readonly direct: boolean;
+  preparedSince?: number;
+  plannedAt: number;
+}
 
 /** Has the server keep statements parsed and planned, which is most of its work on a small batch. */
 export class PreparedStatements {
   readonly #names = new Map<string, string>();
-  readonly #connections = new WeakMap<pg.PoolClient, { direct: boolean; plannedAt: number }>();
+  readonly #connections = new WeakMap<pg.PoolClient, Connection>();
+  #doubtedAt = -Infinity;
 
   /** Lets `session` name its statements, unless a pooler may hand each transaction to another server process. */
   async enable(client: pg.PoolClient, session: SqlSession): Promise<void> {
     const connection = this.#connections.get(client) ?? { direct: await isDirect(client, session), plannedAt: 0 };
     this.#connections.set(client, connection);
-    if (!connection.direct) return;
+    if (!connection.direct || this.#resting() || this.isSpent(client)) return;
+    const now = performance.now();
+    connection.preparedSince ??= now;
     session.nameOf = (text) => this.#nameOf(text);
-    if (performance.now() - connection.plannedAt < PLAN_LIFETIME_MS) return;
-    connection.plannedAt = performance.now();
+    if (now - connection.plannedAt < PLAN_LIFETIME_MS) return;
+    connection.plannedAt = now;
     // If it fails, so does the statement behind it.
     void session.query('DISCARD PLANS');
+  }
+
+  /** If `error` may come from an outdated statement, none that is prepared by now will run again. */
+  suspect(error: unknown): void {
+    if (error instanceof pg.DatabaseError && PERHAPS_OUTDATED.test(error.code ?? ''))
+      this.#doubtedAt = performance.now();
+  }
+
+  /** Whether the connection holds suspect statements, and should make way for a new one. */
+  isSpent(client: pg.PoolClient): boolean {
+    return (this.#connections.get(client)?.preparedSince ?? Infinity) <= this.#doubtedAt;
+  }
+
+  #resting(): boolean {
+    return performance.now() - this.#doubtedAt < REST_MS;
   }
 
   #nameOf(text: string): string | undefined {

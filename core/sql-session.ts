@@ -3,7 +3,8 @@ import { SilenceError } from './failure.ts';
 
 /**
  * Runs one SQL statement and resolves to its rows. Postgres's `bigint` is read as a JavaScript `bigint`.
- * Statements run in the order of the calls. Those made without waiting share a round trip, and fail with the first that does.
+ * Within a transaction, statements run in the order of the calls. Those made without waiting share a round trip, and
+ * fail with the first that does.
  */
 export interface Sql {
   query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]>;
@@ -30,7 +31,8 @@ export class SqlSession implements Sql {
     const { stream } = this.#client.connection;
     stream.cork();
     process.nextTick(() => stream.uncork());
-    const answer = this.#client.query({ name: values && this.nameOf(text), text, values: values && [...values] });
+    const name = values?.length ? this.nameOf(text) : undefined;
+    const answer = this.#client.query({ name, text, values: values && [...values] });
     answer.catch(() => {});
 
     const rows = this.#newest ? this.#newest.then(() => this.#await<Row>(answer)) : this.#await<Row>(answer);

@@ -47,11 +47,13 @@ export async function findLetters(
 ): Promise<KnownLetter[]> {
   const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, status
     FROM pin_stream.dead_letters`;
-  // The concatenations keep the planner on the index of ids and of keys.
+  // The concatenations keep the planner on the index of ids and of keys, and OFFSET 0 on one probe for each position.
   const rows = await sql.query<WithVersionAsText<KnownLetter>>(
     `${select} WHERE id = ANY($3::uuid[]) AND status || '' IN ('open', 'discarded')
-     UNION ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = ANY($4::bigint[]) AND status IN ('open', 'discarded')
-     UNION ${select} WHERE key = ANY($5::text[]) AND status = 'open' AND topology || '' = $1 AND pipeline || '' = $2`,
+     UNION SELECT letter.* FROM unnest($4::bigint[]) AS wanted, LATERAL (
+       ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = wanted AND status IN ('open', 'discarded') OFFSET 0
+     ) AS letter
+     UNION ${select} WHERE key = ANY($5::text[]) AND status || '' = 'open' AND topology || '' = $1 AND pipeline || '' = $2`,
     [topology, pipeline, wanted.ids, wanted.offsets, wanted.keys],
   );
   return rows.map(parseVersion);

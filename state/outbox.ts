@@ -71,7 +71,6 @@ export async function outboxTopics(sql: Sql): Promise<string[]> {
        SELECT (SELECT min(topic) FROM pin_stream.outbox_bundles WHERE topic > topics.topic) FROM topics WHERE topic IS NOT NULL
      )
      SELECT topic FROM topics WHERE topic IS NOT NULL`,
-    [],
   );
   return rows.map(({ topic }) => topic);
 }

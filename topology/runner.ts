@@ -142,7 +142,7 @@ export class Runner {
   #startTime(partition: Partition, free: readonly Partition[]): number {
     const company = companyOf(partition, free);
     const filled = partition.full || company.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
-    return Math.max(filled ? 0 : this.#fillsUntil(partition), partition.outage?.retryAt ?? 0, this.#rateFreeAt);
+    return Math.max(partition.outage?.retryAt ?? (filled ? 0 : this.#fillsUntil(partition)), this.#rateFreeAt);
   }
 
   /** A small batch costs nearly as much as a larger one, so several small ones at once only slow each other down. */

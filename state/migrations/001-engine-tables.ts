@@ -61,7 +61,7 @@ CREATE TABLE pin_stream.dead_letters (
   record_value     bytea,
   record_headers   text NOT NULL
 );
-CREATE INDEX dead_letters_key ON pin_stream.dead_letters (key) WHERE status = 'open';
+CREATE INDEX dead_letters_key ON pin_stream.dead_letters (key);
 CREATE INDEX dead_letters_position ON pin_stream.dead_letters (topology, pipeline, record_offset)
   WHERE status IN ('open', 'discarded');
 CREATE INDEX dead_letters_age ON pin_stream.dead_letters (closed_at) WHERE status IN ('resolved', 'superseded');

@@ -10,13 +10,13 @@ const add = (sql, id) => sql.query('INSERT INTO numbers VALUES ($1)', [id]);
 const read = (sql) => sql.query('SELECT id FROM numbers WHERE id > $1 ORDER BY id', [0]);
 const failureOf = (promise) => promise.then(null, (error) => error);
 
-/** A pool of one connection, so that each borrower finds what the one before it left. */
-async function open({ pooled = false, preparedStatements = true } = {}) {
+/** With one connection, each borrower finds what the one before it left. */
+async function open({ pooled = false, preparedStatements = true, poolSize = 1 } = {}) {
   const db = await createDatabase();
   afterTest(() => db.drop());
   await db.rows('CREATE TABLE numbers (id integer PRIMARY KEY)');
   const bouncer = pooled ? await startPgBouncer(db.url) : undefined;
-  const database = new Database(bouncer?.url ?? db.url, { ...LIMITS, poolSize: 1, preparedStatements });
+  const database = new Database(bouncer?.url ?? db.url, { ...LIMITS, poolSize, preparedStatements });
   afterTest(
     () => bouncer?.remove(),
     () => database.close(),
@@ -98,17 +98,31 @@ describe('prepared statements', () => {
     // The planner folds an immutable function, so its value is the time of planning.
     await database.query(`CREATE FUNCTION planned_at() RETURNS text IMMUTABLE LANGUAGE plpgsql
       AS 'BEGIN RETURN clock_timestamp(); END'`);
-    const plannedAt = (sql) => sql.query('SELECT planned_at()', []);
-    const [first, second] = await database.transaction((sql) => Promise.all([plannedAt(sql), plannedAt(sql)]));
+    const plannedAt = (sql) => sql.query('SELECT planned_at(), $1::int', [1]);
+    const twice = (sql) => Promise.all([plannedAt(sql), plannedAt(sql)]);
+    await database.query('SET plan_cache_mode = force_generic_plan');
+    const [first, second] = await database.transaction(twice);
     expect(second).toEqual(first);
     await eventually(async () => expect(await database.transaction(plannedAt)).not.toEqual(first));
   });
 
-  test('a column that changes its type blames no event, and the next try works', async () => {
+  test('text with several statements runs with an empty list of values, as it does unprepared', async () => {
     const { db, database } = await open();
-    await database.transaction((sql) => Promise.all([add(sql, 1), read(sql)]));
-    await db.rows('ALTER TABLE numbers ALTER id TYPE bigint');
-    expect(classifyFailure(await failureOf(database.transaction(read)))).toBe('outage');
-    expect(await database.transaction(read)).toEqual([{ id: 1n }]);
+    await database.query('INSERT INTO numbers VALUES (1); INSERT INTO numbers VALUES (2)', []);
+    expect(await db.count('numbers')).toBe(2);
+  });
+
+  test.each([
+    ['its result', 'outage', read],
+    ['its parameter', 'data', (sql) => add(sql, 2 ** 40).then(() => sql.query('DELETE FROM numbers'))],
+  ])('a changed type of %s fails a statement once, on any number of connections', async (_, kind, use) => {
+    const { db, database } = await open({ poolSize: 3 });
+    const onEach = (work) => Promise.all([1, 2, 3].map((id) => database.transaction((sql) => work(sql, id))));
+    await onEach((sql, id) => Promise.all([add(sql, id), read(sql)]));
+    await db.rows('TRUNCATE numbers; ALTER TABLE numbers ALTER id TYPE bigint');
+    expect(classifyFailure(await failureOf(database.transaction(use)))).toBe(kind);
+    expect(await onEach(use)).toEqual([[], [], []]);
+    await eventually(async () => expect(await keptOnServer(database)).toBe(1));
+    expect(await onEach(use)).toEqual([[], [], []]);
   });
 });

@@ -1,6 +1,6 @@
 import { digest } from '../../core/digest.ts';
 import { TALENT_USERS } from '../../identity/topics.ts';
-import { closeLetters } from '../../state/dead-letters.ts';
+import { closeLetters, findLetters } from '../../state/dead-letters.ts';
 import { lockWaiting, rescheduleWaiting } from '../../state/waiting.ts';
 import { recordArrivals, wakeForArrivals } from '../../state/waking.ts';
 import { startEngine } from '../support/engine.ts';
@@ -33,7 +33,19 @@ const rowsVisited = (node) =>
     node['Actual Loops'] +
   (node.Plans ?? []).reduce((sum, child) => sum + rowsVisited(child), 0);
 
-test.each([
+let prepared = 0;
+
+/** EXECUTE takes no parameters. A buffer is a text array in binary form. */
+async function literalOf(sql, value) {
+  const type = Buffer.isBuffer(value) ? 'text[]' : 'text';
+  return (await sql.query(`SELECT quote_nullable($1::${type}) AS literal`, [value]))[0].literal;
+}
+
+const lookups = [
+  [
+    'findLetters',
+    (sql) => findLetters(sql, pipeline, { ids: keys.map(digest), offsets: keys.map((_, index) => -index), keys }),
+  ],
   ['lockWaiting', (sql) => lockWaiting(sql, pipeline, keys)],
   [
     'rescheduleWaiting',
@@ -52,16 +64,26 @@ test.each([
         keys.map((key) => ({ id: digest(key), status: 'resolved' })),
       ),
   ],
-])('G5: %s does not walk a table that the statistics call empty', async (_, work) => {
-  let visited = 0;
-  await t.engine.database.transaction((sql) =>
-    work({
-      async query(text, values) {
-        const [row] = await sql.query(`EXPLAIN (ANALYZE, FORMAT JSON) ${text}`, values);
-        visited += rowsVisited(row['QUERY PLAN'][0].Plan);
-        return [];
-      },
-    }),
-  );
-  expect(visited).toBeLessThan(STORED);
+];
+
+describe.each(['custom', 'generic'])('with a %s plan', (plan) => {
+  test.each(lookups)('G5: %s does not walk a table that the statistics call empty', async (_, work) => {
+    let visited = 0;
+    await t.engine.database.transaction(async (sql) => {
+      await sql.query(`SET LOCAL plan_cache_mode = force_${plan}_plan`);
+      await work({
+        async query(text, values = []) {
+          const name = `lookup_${++prepared}`;
+          const literals = await Promise.all(values.map((value) => literalOf(sql, value)));
+          await sql.query(`PREPARE ${name} AS ${text}`);
+          const [row] = await sql.query(
+            `EXPLAIN (ANALYZE, FORMAT JSON) EXECUTE ${name}${literals.length > 0 ? `(${literals.join()})` : ''}`,
+          );
+          visited += rowsVisited(row['QUERY PLAN'][0].Plan);
+          return [];
+        },
+      });
+    });
+    expect(visited).toBeLessThan(STORED);
+  });
 });

@@ -1,0 +1,70 @@
+import { jest } from '@jest/globals';
+import { Runner } from '../../topology/runner.ts';
+
+beforeEach(() => void jest.useFakeTimers());
+afterEach(() => void jest.useRealTimers());
+
+/** A runner in virtual time. `work` gets each batch's partitions and returns how long it takes, or throws an outage. */
+function schedule(work: (partitions: number[]) => number) {
+  const start = performance.now();
+  const batches: { at: number; partitions: number[]; size: number }[] = [];
+  async function process(_pipeline, items, { handled }) {
+    const partitions = [...new Set<number>(items.map(({ record }) => record.partition))];
+    batches.push({ at: performance.now() - start, partitions, size: items.length });
+    const duration = work(partitions);
+    await new Promise((resolve) => setTimeout(resolve, duration));
+    handled(items.length);
+  }
+  const engine = {
+    processor: { process },
+    config: { settings: { retry: { min: 200, max: 200 } } },
+    logger: { error() {} },
+  };
+  const settings = { batch: { maxEvents: 10, linger: 5 }, concurrency: 3, buffer: { high: 1e9, low: 1 } };
+  const runner = new Runner(engine as any, { pipelines: [{ topic: 't', publishes: [] }], settings } as any);
+  const readers = [0, 1, 2].map((partition) => runner.assign({ topic: 't', partition, commit() {} } as any));
+
+  async function push(partition: number, count: number, thenWait: number) {
+    const record = (offset) => ({ topic: 't', partition, offset, timestamp: 0, key: null, value: null, headers: [] });
+    readers[partition]!.push(
+      Array.from({ length: count }, (_, offset) => record(offset)),
+      count,
+    );
+    await jest.advanceTimersByTimeAsync(thenWait);
+  }
+  return { batches, push };
+}
+
+test('a batch that is not full waits for the one in flight, and takes along what came meanwhile', async () => {
+  const { batches, push } = schedule(() => 50);
+  for (const partition of [0, 1, 2]) await push(partition, 1, 20);
+  expect(batches).toEqual([
+    { at: 5, partitions: [0], size: 1 },
+    { at: 55, partitions: [1, 2], size: 2 },
+  ]);
+});
+
+test('a full batch does not wait', async () => {
+  const { batches, push } = schedule(() => 50);
+  for (const partition of [0, 1]) await push(partition, 10, 20);
+  expect(batches.map(({ at }) => at)).toEqual([0, 20]);
+});
+
+test('a stuck batch holds the others up for 100 ms, once', async () => {
+  const { batches, push } = schedule(([partition]) => (partition === 0 ? 60_000 : 10));
+  await push(0, 1, 20);
+  await push(1, 1, 180);
+  await push(2, 1, 20);
+  expect(batches.map(({ at }) => at)).toEqual([5, 105, 205]);
+});
+
+test('G4: a partition is tried on time after an outage, however busy its neighbours are', async () => {
+  const { batches, push } = schedule(([partition]) => {
+    if (partition === 0) throw new Error('an outage');
+    return 30;
+  });
+  await push(0, 1, 10);
+  await push(1, 1000, 15);
+  await push(2, 1000, 300);
+  expect(batches.filter(({ partitions }) => partitions.includes(0)).map(({ at }) => at)).toEqual([5, 205]);
+});
