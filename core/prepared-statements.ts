@@ -16,7 +16,7 @@ interface Connection {
   plannedAt: number;
 }
 
-/** Has the server keep statements parsed and planned, which is most of its work on a small batch. */
+/** Has the server keep statements parsed and planned, which saves much on small batches and nothing on large ones. */
 export class PreparedStatements {
   readonly #names = new Map<string, string>();
   readonly #connections = new WeakMap<pg.PoolClient, Connection>();

@@ -8,7 +8,7 @@ const SESSIONS = 'pg_stat_activity WHERE datname = current_database()';
 /** The workers' sessions in a test's database, as the tail of a query. */
 export const WORKER_SESSIONS = `${SESSIONS} AND application_name = 'pin-stream'`;
 
-/** A batch writes the outbox last, and a deferred trigger runs once the server has been told to commit. */
+/** A batch writes the outbox after its state and inbox, and a deferred trigger runs once the server has been told to commit. */
 const MOMENTS = {
   'before the commit': 'TRIGGER gate AFTER INSERT ON pin_stream.outbox_bundles',
   'in the commit': 'CONSTRAINT TRIGGER gate AFTER INSERT ON pin_stream.outbox_bundles INITIALLY DEFERRED FOR EACH ROW',
