@@ -12,7 +12,7 @@ WORKDIR /app
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/dist dist
-RUN chmod +x dist/cli/bin.js && ln -s /app/dist/cli/bin.js /usr/local/bin/pin-stream
+RUN chmod +x dist/identity/bin.js && ln -s /app/dist/identity/bin.js /usr/local/bin/pin-stream
 
 ENV NODE_ENV=production HTTP_HOST=0.0.0.0 HTTP_PORT=9464
 # The image's user `node`, by number, which Kubernetes needs for runAsNonRoot.

@@ -1,7 +1,7 @@
 /** Parsers of the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
-import { TOPIC_NAME } from '../core/kafka/topic-name.ts';
+import { TOPIC_NAME } from '../kafka/topic-name.ts';
 import { guid } from '../identity/model/guid.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);

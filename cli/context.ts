@@ -1,6 +1,6 @@
 import { Database } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
-import { kafkaConnection, type KafkaConnection } from '../core/kafka/connection.ts';
+import { kafkaConnection, type KafkaConnection } from '../kafka/connection.ts';
 import { createLogger, type Logger, type LogLevel } from '../core/logger.ts';
 import { builtInTopologies } from '../identity/topologies.ts';
 import { loadConfig } from '../topology/config/config-file.ts';

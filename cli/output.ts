@@ -1,4 +1,4 @@
-import { stringify } from '../operators/json.ts';
+import { stringify } from '../codec/json.ts';
 
 type Cell = string | number | bigint | boolean | Date | null | undefined;
 

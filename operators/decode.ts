@@ -2,7 +2,7 @@ import { pipe, type OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import type { StreamEvent } from '../core/event.ts';
 import { DELIVERY, type Carrier, type Delivery, type Incoming } from './delivery.ts';
-import { readEventTime } from './event-time.ts';
+import { readEventTime } from '../codec/event-time.ts';
 import { RecordReader, type Schemas } from './record-reader.ts';
 import { announce, step } from './stage.ts';
 

@@ -4,7 +4,7 @@ import type { StreamRecord } from '../core/record.ts';
 import { describeError } from '../core/describe-error.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Decision } from './decision.ts';
-import type { Metadata, MetadataReader } from './metadata.ts';
+import type { Metadata, MetadataReader } from '../codec/metadata.ts';
 
 /** What the config says about one pipeline's records. */
 export interface WireSettings {

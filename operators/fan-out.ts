@@ -4,7 +4,7 @@ import { uuidV7 } from '../core/uuid-v7.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Raising } from './apply.ts';
 import type { Delivery, Traced } from './delivery.ts';
-import { stringify } from './json.ts';
+import { stringify } from '../codec/json.ts';
 import { announce, step } from './stage.ts';
 
 /** An event to publish. Its id, time, correlation id and trace context come from the event that caused it. */

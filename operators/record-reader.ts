@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Decision } from './decision.ts';
 import type { WireSettings } from './delivery.ts';
-import { parseExactly, textOf } from './json.ts';
-import type { Metadata } from './metadata.ts';
-import { respellerFor, type Respell } from './property-case.ts';
+import { parseExactly, textOf } from '../codec/json.ts';
+import type { Metadata } from '../codec/metadata.ts';
+import { respellerFor, type Respell } from '../codec/property-case.ts';
 
 /** One schema for all of a topic's records, or one for each event type. */
 export type Schemas = z.ZodType | Readonly<Record<string, z.ZodType>>;

@@ -10,7 +10,7 @@ import { describeError } from '../core/describe-error.ts';
 import { persist, type Persistence } from '../core/repeat.ts';
 import { outboxTopics } from '../state/outbox.ts';
 import { RelayLease } from '../state/relay-lease.ts';
-import { isRefusal } from './kafka/kafka-publisher.ts';
+import { isRefusal } from './kafka-publisher.ts';
 import type { Publisher } from './publisher.ts';
 import { sendOutbox } from './send-outbox.ts';
 

@@ -32,7 +32,7 @@ test.each(['v22.22.0', 'v24.0.0', 'v26.1.0'])('Node %s runs the CLI where the ca
   const machine = await machineWith(version);
   expect(dev(['cli', 'replay', 'my dump.json'], machine)).toMatchObject({
     status: 0,
-    stdout: `${machine.cwd}\n${join(checkout, 'cli/bin.ts')}\nreplay\nmy dump.json\n`,
+    stdout: `${machine.cwd}\n${join(checkout, 'identity/bin.ts')}\nreplay\nmy dump.json\n`,
   });
 });
 

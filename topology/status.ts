@@ -1,5 +1,5 @@
 import { describeError } from '../core/describe-error.ts';
-import type { KafkaAdmin, PartitionLag } from '../core/kafka/admin.ts';
+import type { KafkaAdmin, PartitionLag } from '../kafka/admin.ts';
 import type { ActiveTopology } from './config/config.ts';
 
 /** A topology's consumer group as the brokers see it, whichever workers are in it. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { StreamRecord } from '../core/record.ts';
-import { parseExactly, stringify } from '../operators/json.ts';
+import { parseExactly, stringify } from '../codec/json.ts';
 import { migrate } from '../state/migrate.ts';
 import { resolveConfig } from './config/config.ts';
 import { age } from './config/units.ts';

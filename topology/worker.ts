@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { pause } from '../core/backoff.ts';
-import { KafkaAdmin } from '../core/kafka/admin.ts';
-import type { KafkaConnection } from '../core/kafka/connection.ts';
+import { KafkaAdmin } from '../kafka/admin.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
 import { persist } from '../core/repeat.ts';
-import { KafkaPublisher } from '../sinks/kafka/kafka-publisher.ts';
+import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
-import { KafkaSource } from '../sources/kafka/kafka-source.ts';
+import { KafkaSource } from '../sources/kafka-source.ts';
 import { migrate, pendingMigrations } from '../state/migrate.ts';
 import { runChores } from './chores.ts';
 import type { Config } from './config/config.ts';

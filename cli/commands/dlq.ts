@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import type { Sql } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
-import { stringify } from '../../operators/json.ts';
+import { stringify } from '../../codec/json.ts';
 import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
 import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
@@ -17,7 +17,7 @@ import {
   withSelectors,
   type Selectors,
 } from '../repair/letter-selection.ts';
-import { maskedLetter, maskedRecord, unmaskedRecord } from '../repair/masked-record.ts';
+import { maskedLetter, maskedRecord, unmaskedRecord } from '../../codec/masked-record.ts';
 import { counted, letterTable, resubmissionLines } from '../repair/tables.ts';
 
 interface Flags extends CommonFlags, Selectors {

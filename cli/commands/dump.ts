@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import { UsageError } from '../../core/errors.ts';
-import { KafkaAdmin } from '../../core/kafka/admin.ts';
-import type { KafkaConnection } from '../../core/kafka/connection.ts';
-import { hasCode } from '../../core/kafka/kafka-error.ts';
+import { KafkaAdmin } from '../../kafka/admin.ts';
+import type { KafkaConnection } from '../../kafka/connection.ts';
+import { hasCode } from '../../kafka/kafka-error.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { Mask } from '../../identity/samples/mask.ts';
 import type { TalentSyncOptions } from '../../identity/talent-sync/options.ts';
-import { readTopics } from '../../sources/kafka/read-topic.ts';
+import { readTopics } from '../../kafka/read-topic.ts';
 import type { Settings } from '../../topology/config/schema.ts';
 import { offsetOrTime, topicName } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';

@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
-import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import { partitionOf } from '../../kafka/partition-of.ts';
 import { share, wholeNumber } from '../arguments.ts';
 import { inChunks } from '../chunks.ts';
 import { readConfig, type CommonFlags } from '../context.ts';

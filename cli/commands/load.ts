@@ -8,12 +8,12 @@ import type { Config } from '../../topology/config/config.ts';
 import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
 import type { CommonFlags } from '../context.ts';
-import { surveyDumps } from '../load/dumps.ts';
-import { htmlReport } from '../load/html-report.ts';
-import { readGivenConfig, type Knobs } from '../load/scratch-config.ts';
-import { interruption, Scratch, type Servers } from '../load/scratch.ts';
-import { summaryLines, sweepLines } from '../load/summary.ts';
-import { runTrial, type Trial } from '../load/trial.ts';
+import { surveyDumps } from '../../load/dumps.ts';
+import { htmlReport } from '../../load/html-report.ts';
+import { readGivenConfig, type Knobs } from '../../load/scratch-config.ts';
+import { interruption, Scratch, type Servers } from '../../load/scratch.ts';
+import { summaryLines, sweepLines } from '../../load/summary.ts';
+import { runTrial, type Trial } from '../../load/trial.ts';
 import { printJson, printLines } from '../output.ts';
 
 interface Flags extends CommonFlags, Servers {

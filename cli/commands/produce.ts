@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import { KafkaAdmin } from '../../core/kafka/admin.ts';
-import { hasCode } from '../../core/kafka/kafka-error.ts';
+import { KafkaAdmin } from '../../kafka/admin.ts';
+import { hasCode } from '../../kafka/kafka-error.ts';
 import { UsageError } from '../../core/errors.ts';
 import type { StreamRecord } from '../../core/record.ts';
-import { KafkaPublisher } from '../../sinks/kafka/kafka-publisher.ts';
+import { KafkaPublisher } from '../../sinks/kafka-publisher.ts';
 import type { Publisher } from '../../sinks/publisher.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';

@@ -1,13 +1,13 @@
 import { createInterface } from 'node:readline/promises';
 import { Command, Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
-import { KafkaAdmin } from '../../core/kafka/admin.ts';
+import { KafkaAdmin } from '../../kafka/admin.ts';
 import { identityMigrations } from '../../identity/migrations/index.ts';
 import { findLostBlocks, type LostBlock } from '../../identity/operations/lost-blocks.ts';
 import { raiseVersions } from '../../identity/operations/raise-versions.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import { USERS } from '../../identity/topics.ts';
-import { readTopics } from '../../sources/kafka/read-topic.ts';
+import { readTopics } from '../../kafka/read-topic.ts';
 import type { ActiveTopology, Config } from '../../topology/config/config.ts';
 import { timeArgument } from '../arguments.ts';
 import { enabledTopology, kafkaOf, readConfig, type CommonFlags } from '../context.ts';

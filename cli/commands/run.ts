@@ -3,8 +3,8 @@ import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { Worker } from '../../topology/worker.ts';
 import { watchConfig } from '../config-watch.ts';
 import { kafkaOf, openContext, withEngine, type CommonFlags } from '../context.ts';
-import { httpSettings } from '../http/settings.ts';
-import { traceSettings } from '../telemetry/trace-settings.ts';
+import { httpSettings } from '../../server/settings.ts';
+import { traceSettings } from '../../server/telemetry/trace-settings.ts';
 
 interface Flags extends CommonFlags {
   readonly createTopics?: boolean;
@@ -27,7 +27,7 @@ async function run(flags: Flags): Promise<void> {
   const http = httpSettings(process.env);
   const traces = traceSettings(process.env);
   // The server and the tracing SDK are loaded late, so that nothing waits for what it does not use.
-  const { createServer, listen } = await import('../http/server.ts');
+  const { createServer, listen } = await import('../../server/server.ts');
 
   await withEngine(context, async (engine) => {
     const worker = new Worker(engine, {
@@ -36,7 +36,7 @@ async function run(flags: Flags): Promise<void> {
       createTopics: flags.createTopics ?? config.settings.kafka.createTopics,
     });
     stopOnSignals(worker);
-    const stopTracing = traces && (await import('../telemetry/tracing.ts')).startTracing(engine, traces);
+    const stopTracing = traces && (await import('../../server/telemetry/tracing.ts')).startTracing(engine, traces);
     const server = createServer(worker, http.adminToken);
     const unwatch = watchConfig(worker, flags);
     try {

@@ -4,7 +4,7 @@ import { isRelayed } from '../../state/backlog.ts';
 import type { GroupStatus } from '../../topology/status.ts';
 import { readConfig, type CommonFlags } from '../context.ts';
 import { printJson, printLines } from '../output.ts';
-import { readBacklog } from '../repair/backlog.ts';
+import { readBacklog } from '../../topology/backlog.ts';
 import { lookAtGroups, onDatabase } from '../repair/connections.ts';
 import { age, counted, outboxSection, section } from '../repair/tables.ts';
 

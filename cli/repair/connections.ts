@@ -1,6 +1,6 @@
 import type { Database } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
-import { KafkaAdmin } from '../../core/kafka/admin.ts';
+import { KafkaAdmin } from '../../kafka/admin.ts';
 import { pendingMigrations } from '../../state/migrate.ts';
 import type { ActiveTopology, Config } from '../../topology/config/config.ts';
 import type { Engine } from '../../topology/engine.ts';

@@ -1,12 +1,12 @@
 import type { Sql } from '../../core/database.ts';
 import { findSubjects, readSyncState, type Subject } from '../../identity/operations/subject.ts';
 import { COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../../identity/topics.ts';
-import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import { partitionOf } from '../../kafka/partition-of.ts';
 import { countOutbox, isRelayed, waitingUnder } from '../../state/backlog.ts';
 import { searchLetters } from '../../state/dead-letter-search.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { lookAtGroups } from './connections.ts';
-import { maskedLetter, withMaskedDependency } from './masked-record.ts';
+import { maskedLetter, withMaskedDependency } from '../../codec/masked-record.ts';
 
 const LETTERS_SHOWN = 100;
 const TOPICS = { user: [TALENT_USERS, USERS], company: [TALENT_TENANTS, COMPANIES] } as const;

@@ -1,6 +1,6 @@
 import { UsageError } from '../../core/errors.ts';
-import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../../core/kafka/admin.ts';
-import { offsetsByKey, partitionKey } from '../../core/kafka/offsets.ts';
+import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../../kafka/admin.ts';
+import { offsetsByKey, partitionKey } from '../../kafka/offsets.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import type { ActiveTopology } from '../../topology/config/config.ts';
 

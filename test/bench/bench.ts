@@ -1,9 +1,9 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import kafkajs from 'kafkajs';
-import { createRig, type Rig } from '../../cli/load/rig.ts';
-import { readGivenConfig } from '../../cli/load/scratch-config.ts';
-import { interruption, Scratch } from '../../cli/load/scratch.ts';
+import { createRig, type Rig } from '../../load/rig.ts';
+import { readGivenConfig } from '../../load/scratch-config.ts';
+import { interruption, Scratch } from '../../load/scratch.ts';
 import { connectRedis } from '../../core/redis.ts';
 import { findDevServers } from '../services/dev-servers.ts';
 import { checkout, run } from '../services/host.ts';
@@ -55,7 +55,7 @@ export async function openBench({ config, nodeFlags }: { config?: string; nodeFl
     config: given.config,
     sharedServers: Boolean(dev),
     programs: {
-      worker: [...nodeFlags, join(build, 'cli/bin.js'), 'run'],
+      worker: [...nodeFlags, join(build, 'identity/bin.js'), 'run'],
       baseline: [join(checkout, 'test/bench/baseline/main.ts')],
     },
     withScratch: <Result>(work: (scratch: Scratch) => Promise<Result>) => Scratch.use(setting, work),

@@ -1,10 +1,10 @@
 import { inChunks } from '../../cli/chunks.ts';
-import { feed } from '../../cli/load/feed.ts';
-import type { Scratch } from '../../cli/load/scratch.ts';
+import { feed } from '../../load/feed.ts';
+import type { Scratch } from '../../load/scratch.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { generateEvents } from '../../identity/samples/generate.ts';
 import { TALENT_TENANTS, TALENT_USERS } from '../../identity/topics.ts';
-import { partitionOf } from '../../sinks/kafka/partition-of.ts';
+import { partitionOf } from '../../kafka/partition-of.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { uniqueName } from '../support/kafka.ts';
 

@@ -1,8 +1,8 @@
 // Runs in which the consumer is already there when the input comes.
-import { Arrivals } from '../../cli/load/arrivals.ts';
-import { feed } from '../../cli/load/feed.ts';
-import { Latencies } from '../../cli/load/latencies.ts';
-import type { Rig } from '../../cli/load/rig.ts';
+import { Arrivals } from '../../load/arrivals.ts';
+import { feed } from '../../load/feed.ts';
+import { Latencies } from '../../load/latencies.ts';
+import type { Rig } from '../../load/rig.ts';
 import { atRate } from '../../cli/pacing.ts';
 import { pause } from '../../core/backoff.ts';
 import type { StreamRecord } from '../../core/record.ts';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import type { Arrivals } from '../../cli/load/arrivals.ts';
-import type { Rig } from '../../cli/load/rig.ts';
+import type { Arrivals } from '../../load/arrivals.ts';
+import type { Rig } from '../../load/rig.ts';
 
 /** Of a table's rows in any order, less the columns that differ from run to run. */
 const digestOf = (table: string, ...unstable: string[]) =>

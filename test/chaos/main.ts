@@ -29,7 +29,7 @@ const flags = new Command('./dev chaos')
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
   .opts<Omit<ChaosOptions, 'log'>>();
-const { seed = randomInt(2 ** 32), cli = join(checkout, 'cli/bin.ts') } = flags as Partial<ChaosOptions>;
+const { seed = randomInt(2 ** 32), cli = join(checkout, 'identity/bin.ts') } = flags as Partial<ChaosOptions>;
 
 // The workers must not run with the caller's own settings.
 for (const name of Object.keys(process.env)) if (/^(KAFKA_|OTEL_|PG|HTTP_HOST$)/.test(name)) delete process.env[name];

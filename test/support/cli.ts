@@ -4,7 +4,7 @@ import { checkout } from '../services/host.ts';
 import { until } from './until.ts';
 
 /** The built CLI, or its source where `TEST_SERVERS` has skipped the build. */
-export const cliPath = join(checkout, process.env.TEST_SERVERS ? 'cli/bin.ts' : 'dist/cli/bin.js');
+export const cliPath = join(checkout, process.env.TEST_SERVERS ? 'identity/bin.ts' : 'dist/identity/bin.js');
 
 export interface CliOptions {
   /** Added to this process's environment; `undefined` removes a variable. */

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { UsageError } from '../../core/errors.ts';
 import type { WireSettings } from '../../operators/delivery.ts';
-import { MetadataReader } from '../../operators/metadata.ts';
+import { MetadataReader } from '../../codec/metadata.ts';
 import type { Migrations } from '../../state/migrate.ts';
 import { engineMigrations } from '../../state/migrations/index.ts';
 import type { PipelineId } from '../../state/stored-record.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { TOPIC_NAME } from '../../core/kafka/topic-name.ts';
-import { METADATA_FIELDS, type MetadataField } from '../../operators/metadata.ts';
+import { TOPIC_NAME } from '../../kafka/topic-name.ts';
+import { METADATA_FIELDS, type MetadataField } from '../../codec/metadata.ts';
 import type { Topology } from '../topology.ts';
 import { age, delay, size, timeout } from './units.ts';
 

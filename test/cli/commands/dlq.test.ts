@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { maskedDependency, maskedKey, maskedRecord } from '../../../cli/repair/masked-record.ts';
-import { stringify } from '../../../operators/json.ts';
+import { maskedDependency, maskedKey, maskedRecord } from '../../../codec/masked-record.ts';
+import { stringify } from '../../../codec/json.ts';
 import { searchLetters } from '../../../state/dead-letter-search.ts';
 import { resubmitLetters } from '../../../topology/resubmit.ts';
 import { checkout } from '../../services/host.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { generateEvents } from '../../../identity/samples/generate.ts';
 import { Mask } from '../../../identity/samples/mask.ts';
 import { DumpFile } from '../../../sinks/dump-file.ts';
-import { partitionOf } from '../../../sinks/kafka/partition-of.ts';
+import { partitionOf } from '../../../kafka/partition-of.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 

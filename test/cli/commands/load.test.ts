@@ -2,8 +2,8 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } fro
 import { join } from 'node:path';
 import pg from 'pg';
 import { parse } from 'yaml';
-import { bottleneckOf } from '../../../cli/load/bottleneck.ts';
-import { readOutcomes } from '../../../cli/load/outcomes.ts';
+import { bottleneckOf } from '../../../load/bottleneck.ts';
+import { readOutcomes } from '../../../load/outcomes.ts';
 import { builtInTopologies } from '../../../identity/topologies.ts';
 import { resolveConfig } from '../../../topology/config/config.ts';
 import { checkout } from '../../services/host.ts';

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { leaveGroupV3 } from '@platformatic/kafka';
-import { Cluster } from '../../../core/kafka/cluster.ts';
-import { kafkaConnection } from '../../../core/kafka/connection.ts';
-import { assignPartitions } from '../../../sources/kafka/assign-partitions.ts';
+import { Cluster } from '../../../kafka/cluster.ts';
+import { kafkaConnection } from '../../../kafka/connection.ts';
+import { assignPartitions } from '../../../kafka/assign-partitions.ts';
 import { connectKafka, uniqueName } from '../../support/kafka.ts';
 import { until } from '../../support/until.ts';
 import { startSource, stopSources } from './source-harness.ts';

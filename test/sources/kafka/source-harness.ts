@@ -1,6 +1,6 @@
-import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { kafkaConnection } from '../../../kafka/connection.ts';
 import { createLogger } from '../../../core/logger.ts';
-import { KafkaSource } from '../../../sources/kafka/kafka-source.ts';
+import { KafkaSource } from '../../../sources/kafka-source.ts';
 import { uniqueName } from '../../support/kafka.ts';
 
 const running = new Set();

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { KafkaAdmin } from '../../../core/kafka/admin.ts';
-import { kafkaConnection } from '../../../core/kafka/connection.ts';
+import { KafkaAdmin } from '../../../kafka/admin.ts';
+import { kafkaConnection } from '../../../kafka/connection.ts';
 import { connectKafka, uniqueName } from '../../support/kafka.ts';
 import { until } from '../../support/until.ts';
 import { startSource, stopSources } from './source-harness.ts';

@@ -1,0 +1,94 @@
+import { readFileSync } from 'node:fs';
+import { X509Certificate } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
+import { UsageError } from '../core/errors.ts';
+
+const SASL_MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const;
+const ADDRESS = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?::(?<port>\d+))?$/i;
+
+export interface BrokerAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** How to reach a Kafka cluster. */
+export interface KafkaConnection {
+  readonly brokers: readonly BrokerAddress[];
+  readonly clientId: string;
+  /** PEM texts. Without `ca`, Node's own authorities are trusted. */
+  readonly tls?: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly sasl?: {
+    readonly mechanism: (typeof SASL_MECHANISMS)[number];
+    readonly username: string;
+    readonly password: string;
+  };
+  /** Milliseconds after which a silent broker counts as down. */
+  readonly requestTimeout: number;
+}
+
+/** `brokers` is a list of `host:port` with commas. TLS and SASL come from the `KAFKA_*` variables of `env`. */
+export function kafkaConnection(brokers: string | undefined, env = process.env): KafkaConnection {
+  const addresses = (brokers ?? '').split(/[\s,]+/).filter(Boolean);
+  if (addresses.length === 0) throw new UsageError('No Kafka brokers are given: set KAFKA_BROKERS to host:port');
+  return {
+    brokers: addresses.map(parseAddress),
+    clientId: 'pin-stream',
+    tls: readTls(env),
+    sasl: readSasl(env),
+    requestTimeout: 30_000,
+  };
+}
+
+function parseAddress(text: string, index: number): BrokerAddress {
+  const { ipv6, name, port = '9092' } = ADDRESS.exec(text)?.groups ?? {};
+  const host = ipv6 ?? name;
+  if (!host || Number(port) < 1 || Number(port) > 65_535) {
+    const shown = text.includes('@') ? `number ${index + 1}` : JSON.stringify(text);
+    throw new UsageError(`Kafka broker ${shown} must be written as host:port, with no scheme or login`);
+  }
+  return { host, port: Number(port) };
+}
+
+function readTls(env: NodeJS.ProcessEnv): KafkaConnection['tls'] {
+  const flag = env.KAFKA_TLS?.trim().toLowerCase() || undefined;
+  if (flag && !['true', '1', 'false', '0'].includes(flag)) throw new UsageError('KAFKA_TLS must be true or false');
+  const hasFiles = Boolean(env.KAFKA_TLS_CA_FILE || env.KAFKA_TLS_CERT_FILE || env.KAFKA_TLS_KEY_FILE);
+  const enabled = flag ? flag === 'true' || flag === '1' : hasFiles;
+  if (!enabled && hasFiles) throw new UsageError('KAFKA_TLS is false, but a KAFKA_TLS_*_FILE is set: remove one');
+  if (!enabled) return undefined;
+  if (!env.KAFKA_TLS_CERT_FILE !== !env.KAFKA_TLS_KEY_FILE) {
+    throw new UsageError('KAFKA_TLS_CERT_FILE and KAFKA_TLS_KEY_FILE must be set together');
+  }
+  const ca = readPem(env, 'KAFKA_TLS_CA_FILE', 'a PEM certificate', (pem) => new X509Certificate(pem));
+  const cert = readPem(env, 'KAFKA_TLS_CERT_FILE', 'a PEM certificate', (pem) => new X509Certificate(pem));
+  const key = readPem(env, 'KAFKA_TLS_KEY_FILE', "the certificate's PEM key, without a passphrase", (pem) =>
+    createSecureContext({ cert, key: pem }),
+  );
+  return { ca, cert, key };
+}
+
+function readPem(env: NodeJS.ProcessEnv, name: string, expected: string, check: (pem: string) => unknown) {
+  const path = env[name];
+  if (!path) return undefined;
+  let pem: string | undefined;
+  try {
+    pem = readFileSync(path, 'utf8');
+    check(pem);
+    return pem;
+  } catch (error) {
+    const cause =
+      pem === undefined ? `cannot be read (${(error as NodeJS.ErrnoException).code})` : `is not ${expected}`;
+    throw new UsageError(`${name}: ${path} ${cause}`);
+  }
+}
+
+function readSasl(env: NodeJS.ProcessEnv): KafkaConnection['sasl'] {
+  const { KAFKA_SASL_MECHANISM: name, KAFKA_SASL_USERNAME: username, KAFKA_SASL_PASSWORD: password } = env;
+  if (!name && !username && !password) return undefined;
+  const mechanism = SASL_MECHANISMS.find((known) => known === name?.trim().toUpperCase());
+  if (!mechanism) throw new UsageError(`KAFKA_SASL_MECHANISM must be one of ${SASL_MECHANISMS.join(', ')}`);
+  if (!username || !password) {
+    throw new UsageError('KAFKA_SASL_MECHANISM needs both KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD');
+  }
+  return { mechanism, username, password };
+}

@@ -1,0 +1,148 @@
+// The client library's parser decodes a whole response at once, decompressed, with a BigInt for each record. This one
+// takes a fraction of the CPU, and stops between batches, so that a well-compressed fetch cannot flood memory.
+import { compressionsAlgorithmsByBitmask, crc32c } from '@platformatic/kafka';
+import { BATCH, BATCH_MAGIC } from './batch-layout.ts';
+import type { TopicPartition } from './offsets.ts';
+import type { Header, StreamRecord } from '../core/record.ts';
+
+const CODEC = 0b111;
+const LOG_APPEND_TIME = 1 << 3;
+const TRANSACTIONAL = 1 << 4;
+const CONTROL = 1 << 5;
+
+export interface AbortedTransaction {
+  readonly producerId: bigint;
+  readonly firstOffset: number;
+}
+
+export interface Chunk {
+  readonly records: StreamRecord[];
+  readonly nextOffset: number;
+}
+
+/**
+ * The committed records from `offset` on, in chunks of about `chunkBytes` after decompression.
+ * A batch that the fetch size has cut short is left for the next fetch.
+ */
+export function* decodeBatches(
+  { topic, partition, offset }: TopicPartition & { offset: number },
+  bytes: Buffer,
+  aborted: readonly AbortedTransaction[],
+  chunkBytes: number,
+): Generator<Chunk, undefined> {
+  const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+  const aborting = new Set<bigint>();
+  let [records, size, from, nextOffset]: [StreamRecord[], number, number, number] = [[], 0, offset, offset];
+
+  for (let start = 0; start + BATCH.leaderEpoch <= bytes.length;) {
+    const end = start + BATCH.leaderEpoch + bytes.readUInt32BE(start + BATCH.length);
+    if (end > bytes.length) break;
+    const batch = bytes.subarray(start, end);
+    start = end;
+    verify(batch, topic, partition);
+    const attributes = batch.readInt16BE(BATCH.attributes);
+    const lastOffset = readInt64(batch, BATCH.baseOffset) + batch.readInt32BE(BATCH.lastOffsetDelta);
+    nextOffset = Math.max(nextOffset, lastOffset + 1);
+
+    if (attributes & (TRANSACTIONAL | CONTROL)) {
+      while ((abortsAhead.at(-1)?.firstOffset ?? Infinity) <= lastOffset) aborting.add(abortsAhead.pop()!.producerId);
+      const producerId = batch.readBigInt64BE(BATCH.producerId);
+      if (attributes & CONTROL) aborting.delete(producerId);
+      if (attributes & CONTROL || aborting.has(producerId)) continue;
+    }
+    size += readRecords(batch, topic, partition, from, records);
+    if (size >= chunkBytes && nextOffset > from) {
+      yield { records, nextOffset };
+      [records, size, from] = [[], 0, nextOffset];
+    }
+  }
+  if (nextOffset > from) yield { records, nextOffset };
+}
+
+function verify(batch: Buffer, topic: string, partition: number): void {
+  const current = batch[BATCH.magic] === BATCH_MAGIC;
+  if (current && crc32c(batch.subarray(BATCH.attributes)) === batch.readUInt32BE(BATCH.crc)) return;
+  const fault = current ? 'fails its checksum' : 'is in a format from before Kafka 0.11';
+  const offset = readInt64(batch, BATCH.baseOffset);
+  throw new Error(`Kafka topic ${topic}, partition ${partition}: the batch at offset ${offset} ${fault}`);
+}
+
+/** Appends the batch's records from offset `from` on to `records`, and returns the bytes that they keep alive. */
+function readRecords(batch: Buffer, topic: string, partition: number, from: number, records: StreamRecord[]): number {
+  const count = batch.readInt32BE(BATCH.recordCount);
+  if (count === 0) return 0;
+  const attributes = batch.readInt16BE(BATCH.attributes);
+  const baseOffset = readInt64(batch, BATCH.baseOffset);
+  const appendTime = attributes & LOG_APPEND_TIME ? readInt64(batch, BATCH.maxTimestamp) : undefined;
+  const baseTimestamp = readInt64(batch, BATCH.baseTimestamp);
+  const body = decompress(batch.subarray(BATCH.records), attributes & CODEC);
+  const fields = new FieldReader(body);
+  const names: string[] = [];
+
+  for (let index = 0; index < count; index++) {
+    fields.varint(); // The record's length
+    fields.varint(); // Its attributes: one byte, always 0
+    const createTime = baseTimestamp + fields.varint();
+    const offset = baseOffset + fields.varint();
+    const key = fields.bytes();
+    const value = fields.bytes();
+    // oxlint-disable-next-line unicorn/no-new-array -- push would reserve 17 slots for every buffered record
+    const headers = new Array<Header>(fields.varint());
+    for (let at = 0; at < headers.length; at++) headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
+    if (offset < from) continue;
+    records.push({ topic, partition, offset, timestamp: appendTime ?? createTime, key, value, headers });
+  }
+  return body.length;
+}
+
+function decompress(body: Buffer, codec: number): Buffer {
+  if (codec === 0) return body;
+  const algorithm = compressionsAlgorithmsByBitmask[codec];
+  if (!algorithm) throw new Error(`Kafka compression codec ${codec} is unknown`);
+  const plain = algorithm.decompressSync(body);
+  // zlib returns a small result as a view of a 16 KiB block, which the records would keep alive.
+  return plain.buffer.byteLength > 2 * plain.length ? Buffer.from(plain) : plain;
+}
+
+function readInt64(bytes: Buffer, at: number): number {
+  return bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
+}
+
+class FieldReader {
+  readonly #body: Buffer;
+  #at = 0;
+
+  constructor(body: Buffer) {
+    this.#body = body;
+  }
+
+  /** A zigzag number of up to 53 bits. */
+  varint(): number {
+    let byte = this.#body[this.#at++]!;
+    const negative = byte & 1;
+    let magnitude = (byte & 0x7f) >> 1;
+    for (let scale = 64; byte & 0x80; scale *= 128) {
+      byte = this.#body[this.#at++]!;
+      magnitude += (byte & 0x7f) * scale;
+    }
+    return negative ? -magnitude - 1 : magnitude;
+  }
+
+  bytes(): Buffer | null {
+    const length = this.varint();
+    return length < 0 ? null : this.#body.subarray(this.#at, (this.#at += length));
+  }
+
+  /** Returns `likely` itself if the bytes spell it in ASCII: records mostly repeat the header names of the one before. */
+  text(likely = ''): string {
+    const length = this.varint();
+    const start = this.#at;
+    this.#at += length;
+    let same = likely.length === length;
+    for (let index = 0; same && index < length; index++) {
+      const byte = this.#body[start + index]!;
+      same = byte < 0x80 && byte === likely.charCodeAt(index);
+    }
+    return same ? likely : this.#body.toString('utf8', start, this.#at);
+  }
+}

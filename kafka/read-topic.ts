@@ -1,0 +1,88 @@
+import { Cluster } from './cluster.ts';
+import type { KafkaConnection } from './connection.ts';
+import { throughMoves } from './kafka-error.ts';
+import { listOffsets, partitionsOf, type PartitionOffset } from './offsets.ts';
+import type { StreamRecord } from '../core/record.ts';
+import { Fetcher, type Cursor } from './fetcher.ts';
+
+const BACKOFF = { min: 200, max: 2000 };
+const FAILURES_TO_GIVE_UP = 6;
+
+export interface ReadRange {
+  /** The first offset of each partition, or the time of its first record. By default its start. */
+  readonly from?: number | Date;
+  /** The offset or time before which each partition ends. By default, or if nothing is so late, its present end. */
+  readonly to?: number | Date;
+  /** Waits for new records, and ends when this aborts. */
+  readonly follow?: AbortSignal;
+}
+
+/** Reads committed records with no group. Each array is from one partition, and partitions keep their order. */
+export async function* readTopics(
+  connection: KafkaConnection,
+  topics: readonly string[],
+  range: ReadRange = {},
+): AsyncIterable<StreamRecord[]> {
+  const cluster = new Cluster(connection);
+  const fetched: { records: StreamRecord[]; cursor: Cursor }[] = [];
+  const unfinished = new Set<Cursor>();
+  let failure: { error: unknown } | undefined;
+  let wake = () => {};
+  range.follow?.addEventListener('abort', () => wake(), { signal: cluster.closed });
+  try {
+    const fetcher = new Fetcher(cluster, BACKOFF);
+    for (const { end, ...start } of await throughMoves(() => findSpans(cluster, topics, range))) {
+      if (start.offset >= end) continue;
+      const cursor = fetcher.open(start, {
+        records(records, nextOffset) {
+          cursor.pause();
+          fetched.push({ records: nextOffset > end ? records.filter(({ offset }) => offset < end) : records, cursor });
+          if (nextOffset >= end && unfinished.delete(cursor)) cursor.close();
+          wake();
+        },
+        outOfRange(offset, earliest) {
+          const where = `Kafka topic ${start.topic}, partition ${start.partition}`;
+          failure = {
+            error: new Error(`${where}: offset ${offset} was deleted while reading; it starts at ${earliest}`),
+          };
+          wake();
+        },
+        failed(error, failures) {
+          if (failures >= FAILURES_TO_GIVE_UP) failure = { error };
+          wake();
+        },
+      });
+      unfinished.add(cursor);
+    }
+    while (!range.follow?.aborted && (unfinished.size > 0 || fetched.length > 0)) {
+      if (failure) throw failure.error;
+      const next = fetched.shift();
+      next?.cursor.resume();
+      if (!next) await new Promise<void>((resolve) => (wake = resolve));
+      else if (next.records.length > 0) yield next.records;
+    }
+  } finally {
+    cluster.close();
+  }
+}
+
+async function findSpans(
+  cluster: Cluster,
+  topics: readonly string[],
+  { from = 0, to = Infinity, follow }: ReadRange,
+): Promise<(PartitionOffset & { end: number })[]> {
+  const layouts = await cluster.layout(topics);
+  const partitions = partitionsOf(layouts, topics);
+  const starts = await listOffsets(cluster, layouts, partitions, from instanceof Date ? from : 'earliest');
+  const stops = to instanceof Date ? await listOffsets(cluster, layouts, partitions, to) : [];
+  const ends = await listOffsets(cluster, layouts, partitions, 'latest');
+  return starts.map((start, index) => {
+    const present = ends[index]!.offset;
+    const stop = to instanceof Date ? stops[index]!.offset : to;
+    return {
+      ...start,
+      offset: from instanceof Date ? start.offset : Math.max(start.offset, Math.min(from, present)),
+      end: follow ? stop : Math.min(stop, present),
+    };
+  });
+}

@@ -1,0 +1,127 @@
+import { addressOf, Cluster, leaderOf, leadersOf, type TopicLayout } from '../kafka/cluster.ts';
+import type { BrokerAddress, KafkaConnection } from '../kafka/connection.ts';
+import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+import type { OutboundRecord } from '../core/record.ts';
+import { RecordTooLargeError, type OnDurable, type Publisher } from './publisher.ts';
+import { encodeBatch } from '../kafka/encode-batch.ts';
+import { partitionOf, type Partitioner } from '../kafka/partition-of.ts';
+import { produceBatches } from '../kafka/produce-request.ts';
+
+export { partitionOf, type Partitioner };
+
+/** Added partitions are noticed within this time. */
+const LAYOUT_LIFETIME = 3000;
+const REQUEST_BYTES = 8 * 2 ** 20;
+
+export interface KafkaPublisherOptions {
+  readonly connection: KafkaConnection;
+  readonly partitioner: Partitioner;
+  /** The broker's `message.max.bytes`. Batches stay within it; a larger record goes alone, for the broker to judge. */
+  readonly maxRecordBytes: number;
+}
+
+/** Whether a broker answered and said no, as it would to any worker. Such an error names the topic. */
+export function isRefusal(error: unknown): boolean {
+  return error instanceof KafkaError || error instanceof RecordTooLargeError;
+}
+
+/** What one partition still has to be sent. */
+interface Queue {
+  readonly partition: number;
+  records: OutboundRecord[];
+  batchBytes: number;
+  readonly onDurable: OnDurable | undefined;
+}
+
+/** Writes with `acks=all`. A partition has one batch in flight, and gets no more after a failure: that keeps order. */
+export class KafkaPublisher implements Publisher {
+  readonly #options: KafkaPublisherOptions;
+  readonly #cluster: Cluster;
+  readonly #layouts = new Map<string, { layouts: Map<string, TopicLayout>; expires: number }>();
+
+  constructor(options: KafkaPublisherOptions) {
+    this.#options = options;
+    this.#cluster = new Cluster(options.connection);
+  }
+
+  async send(topic: string, records: readonly OutboundRecord[], onDurable?: OnDurable): Promise<void> {
+    if (records.length === 0) return;
+    let queues: Queue[] | undefined;
+    await throughMoves(async () => {
+      try {
+        const layouts = await this.#layout(topic);
+        queues ??= this.#distribute(records, leadersOf(layouts, topic).length, onDurable);
+        await this.#sendToLeaders(topic, layouts, queues);
+      } catch (error) {
+        this.#layouts.delete(topic);
+        throw isRefusal(error) ? error : new Error(`Cannot write to topic ${topic}`, { cause: error });
+      }
+    }, this.#cluster.closed);
+  }
+
+  async close(): Promise<void> {
+    this.#cluster.close();
+  }
+
+  async #layout(topic: string): Promise<Map<string, TopicLayout>> {
+    const known = this.#layouts.get(topic);
+    if (known && known.expires > performance.now()) return known.layouts;
+    const layouts = await this.#cluster.layout([topic]);
+    this.#layouts.set(topic, { layouts, expires: performance.now() + LAYOUT_LIFETIME });
+    return layouts;
+  }
+
+  /** The records of one send that have no key stay together, on a partition drawn at random. */
+  #distribute(records: readonly OutboundRecord[], count: number, onDurable?: OnDurable): Queue[] {
+    const { partitioner, maxRecordBytes: batchBytes } = this.#options;
+    const keyless = Math.floor(Math.random() * count);
+    const groups = Map.groupBy(records, ({ key }) => (key === null ? keyless : partitionOf(key, count, partitioner)));
+    return [...groups].map(([partition, queued]) => ({ partition, records: queued, batchBytes, onDurable }));
+  }
+
+  /** Settles only when nothing is in flight any more. */
+  async #sendToLeaders(topic: string, layouts: Map<string, TopicLayout>, queues: Queue[]): Promise<void> {
+    const brokerOf = ({ partition }: Queue) => leaderOf(layouts, topic, partition).broker;
+    const unsent = queues.filter(({ records }) => records.length > 0);
+    const byLeader = [...Map.groupBy(unsent, (queue) => addressOf(brokerOf(queue))).values()];
+    const results = await Promise.allSettled(byLeader.map((led) => this.#drain(topic, brokerOf(led[0]!), led)));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+  }
+
+  async #drain(topic: string, broker: BrokerAddress, queues: Queue[]): Promise<void> {
+    const route = { broker, lane: `produce ${topic}` };
+    // The broker gives up on its replicas before we give up on the broker, so that its reason reaches us.
+    const timeout = Math.ceil(this.#options.connection.requestTimeout * 0.8);
+    for (let batches = nextBatches(queues); batches.length > 0; batches = nextBatches(queues)) {
+      const { responses } = await this.#cluster.call(route, produceBatches, topic, batches, timeout);
+      const codes = new Map(responses[0]?.partitionResponses.map(({ index, errorCode }) => [index, errorCode]));
+      let failure: Error | undefined;
+      for (const { queue, partition, count, bytes } of batches) {
+        const code = codes.get(partition) ?? 'UNKNOWN_SERVER_ERROR';
+        if (code === 0) {
+          queue.onDurable?.(queue.records.slice(0, count));
+          queue.records = queue.records.slice(count);
+          continue;
+        }
+        const refusal = new KafkaError(code, `topic ${topic}, partition ${partition}`);
+        if (!hasCode(refusal, 'MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE')) failure ??= refusal;
+        else if (count === 1) failure ??= new RecordTooLargeError(topic, queue.records[0]!);
+        else queue.batchBytes = bytes.length / 2;
+      }
+      if (failure) throw failure;
+    }
+  }
+}
+
+/** The batches of one request: the head of each queue, as far as they fit. */
+function nextBatches(queues: Queue[]) {
+  const batches = [];
+  let room = REQUEST_BYTES;
+  for (const queue of queues) {
+    if (queue.records.length === 0 || room <= 0) continue;
+    const batch = encodeBatch(queue.records, queue.batchBytes, Date.now());
+    batches.push({ queue, partition: queue.partition, ...batch });
+    room -= batch.bytes.length;
+  }
+  return batches;
+}

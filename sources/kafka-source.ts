@@ -1,0 +1,202 @@
+// Two loops run until `stop`. One keeps the place in the group: join, take up the partitions, send heartbeats, and
+// join again when the broker or the topics ask for it. The other watches the topics. Reading goes on during a rejoin;
+// a partition is revoked when the new deal lacks it, or when someone else may have held it in between.
+import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
+import { Cluster } from '../kafka/cluster.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
+import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+import {
+  commitOffsets,
+  fetchCommitted,
+  listOffsets,
+  NOT_A_CURRENT_MEMBER,
+  offsetsByKey,
+  partitionKey,
+  type LogPosition,
+  type PartitionOffset,
+} from '../kafka/offsets.ts';
+import type { Logger } from '../core/logger.ts';
+import type { AssignPartition, Source } from './source.ts';
+import { Commits } from '../kafka/commits.ts';
+import { Fetcher } from '../kafka/fetcher.ts';
+import { Membership, partitionCount, type Term } from '../kafka/membership.ts';
+import { OwnedPartitions } from './owned-partitions.ts';
+import { pinStart } from '../kafka/pin-start.ts';
+import { Problems } from '../kafka/problems.ts';
+
+const LONGEST_HEARTBEAT_INTERVAL = 3000;
+/** How long `stop` waits for a silent broker. */
+const STOP_TIMEOUT = 5000;
+
+export interface KafkaSourceOptions {
+  readonly connection: KafkaConnection;
+  readonly group: string;
+  readonly topics: readonly string[];
+  /** Only for a group with no offsets. */
+  readonly startFrom: LogPosition;
+  /** Milliseconds of silence after which the group gives this member's partitions to others. */
+  readonly sessionTimeout: number;
+  readonly backoff: Backoff;
+  readonly logger: Logger;
+}
+
+/** A member of a consumer group. It retries every failure for ever, and tells of it through `problem`. */
+export class KafkaSource implements Source {
+  readonly #options: KafkaSourceOptions;
+  readonly #interval: number;
+  /** A member that holds partitions must not sleep through its session. */
+  readonly #memberBackoff: Backoff;
+  readonly #logger: Logger;
+  readonly #cluster: Cluster;
+  readonly #membership: Membership;
+  readonly #problems: Problems;
+  readonly #commits: Commits;
+  readonly #owned: OwnedPartitions;
+  readonly #stopping = new AbortController();
+  #stopped: Promise<void> | undefined;
+  #term: Term | undefined;
+  #mustJoin = true;
+  #hasJoined = false;
+  #lastHeard = 0;
+
+  constructor(options: KafkaSourceOptions) {
+    const { connection, group, sessionTimeout, backoff } = options;
+    const logger = options.logger.child({ group });
+    const cluster = new Cluster(connection);
+    const problems = new Problems(logger);
+    const interval = Math.min(LONGEST_HEARTBEAT_INTERVAL, sessionTimeout / 10);
+    this.#memberBackoff = { min: backoff.min, max: Math.min(backoff.max, interval) };
+    const commits = new Commits((offsets) => this.#commit(offsets), problems, this.#memberBackoff, cluster.closed);
+    this.#options = options;
+    this.#interval = interval;
+    this.#logger = logger;
+    this.#cluster = cluster;
+    this.#problems = problems;
+    this.#commits = commits;
+    this.#membership = new Membership(cluster, group, sessionTimeout);
+    this.#owned = new OwnedPartitions({ fetcher: new Fetcher(cluster, backoff), commits, problems, logger });
+  }
+
+  start(assign: AssignPartition): void {
+    void this.#supervise('group', () => this.#stayInGroup(assign));
+    void this.#supervise('topics', () => this.#watchTopics());
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopped ??= this.#stop());
+  }
+
+  /** Why Kafka, or a part of it that this source needs, cannot be used now. */
+  problem(): string | undefined {
+    return this.#problems.first() ?? (this.#term ? undefined : `Kafka group ${this.#options.group} is not joined yet`);
+  }
+
+  async #supervise(part: string, step: () => Promise<void>): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        await throughMoves(async () => (signal.aborted ? undefined : step()), signal);
+        failures = 0;
+        this.#problems.clear(part);
+        await pause(this.#interval, signal);
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#problems.report(part, error);
+        await pause(backoffDelay(this.#term ? this.#memberBackoff : this.#options.backoff, ++failures), signal);
+      }
+    }
+  }
+
+  async #stayInGroup(assign: AssignPartition): Promise<void> {
+    while (!this.#stopping.signal.aborted) {
+      try {
+        if (this.#term && !this.#mustJoin) await this.#membership.heartbeat(this.#term);
+        else await this.#join();
+        this.#lastHeard = performance.now();
+        return await this.#takeUpPartitions(assign);
+      } catch (error) {
+        if (this.#stopping.signal.aborted) return;
+        if (hasCode(error, 'REBALANCE_IN_PROGRESS')) this.#lastHeard = performance.now();
+        const expired = performance.now() - this.#lastHeard > this.#options.sessionTimeout;
+        if (expired || hasCode(error, 'UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION')) this.#loseTerm(error);
+        if (!hasCode(error, ...NOT_A_CURRENT_MEMBER)) throw error;
+        this.#mustJoin = true;
+      }
+    }
+  }
+
+  async #join(): Promise<void> {
+    if (!this.#hasJoined) await this.#membership.atCoordinator((at) => pinStart(this.#cluster, at, this.#options));
+    await this.#commits.flush();
+    const term = await this.#membership.join(this.#options.topics);
+    const unbroken = term.memberId === this.#term?.memberId && term.generation - this.#term.generation <= 1;
+    // These two change together, so that no commit pairs the new generation with a lost partition.
+    this.#owned.keepOnly(unbroken ? term.partitions : []);
+    this.#term = term;
+    this.#mustJoin = false;
+    this.#hasJoined = true;
+    this.#logger.info(
+      { generation: term.generation, partitions: term.partitions.map(partitionKey) },
+      'Joined the group',
+    );
+    void this.#commits.flush();
+  }
+
+  async #takeUpPartitions(assign: AssignPartition): Promise<void> {
+    const gained = this.#term?.partitions.filter((partition) => !this.#owned.has(partition)) ?? [];
+    if (gained.length === 0) return;
+    const committed = offsetsByKey(
+      await this.#membership.atCoordinator((at) => fetchCommitted(this.#cluster, at, this.#options.group)),
+    );
+    if (this.#stopping.signal.aborted) return;
+    for (const partition of gained) this.#owned.gain(partition, committed.get(partitionKey(partition)), assign);
+  }
+
+  #loseTerm(error: unknown): void {
+    if (this.#term) this.#logger.warn({ err: error }, 'Lost the place in the group; joining again');
+    this.#owned.keepOnly([]);
+    this.#term = undefined;
+  }
+
+  async #watchTopics(): Promise<void> {
+    const term = this.#term;
+    const layouts = await this.#cluster.layout([...this.#options.topics, ...(term?.dealt.keys() ?? [])]);
+    for (const topic of this.#options.topics) {
+      const layout = layouts.get(topic);
+      if (layout instanceof KafkaError) this.#problems.report(`topic ${topic}`, layout);
+      else this.#problems.clear(`topic ${topic}`);
+    }
+    const changed = term?.dealt.entries().some(([topic, count]) => partitionCount(layouts.get(topic)) !== count);
+    if (changed && term === this.#term) this.#mustJoin = true;
+    // This only keeps `lag` fresh. A fault that matters shows when the partition is fetched again.
+    this.#owned.learnEnds(await listOffsets(this.#cluster, layouts, this.#owned.paused(), 'latest').catch(() => []));
+  }
+
+  /** The generation is read together with the offsets, before anything is awaited. */
+  async #commit(offsets: PartitionOffset[]): Promise<Map<string, KafkaError>> {
+    const [term, { group }] = [this.#term, this.#options];
+    if (!term) throw new KafkaError('UNKNOWN_MEMBER_ID', `group ${group}`);
+    return this.#membership.atCoordinator((at) => commitOffsets(this.#cluster, at, group, term, offsets));
+  }
+
+  async #stop(): Promise<void> {
+    this.#stopping.abort();
+    const deadline = setTimeout(() => this.#cluster.close(), STOP_TIMEOUT);
+    try {
+      // A rebalance refuses commits for a moment, and the join in flight then brings the generation to use.
+      let stored = await this.#commits.flush();
+      for (let tries = 0; !stored && tries < 5; tries++) {
+        await pause(100, this.#cluster.closed);
+        stored = await this.#commits.flush();
+      }
+      if (!stored) this.#logger.warn('The last offsets were not committed; their records will be read again');
+      this.#owned.keepOnly([]);
+      await this.#membership.leave();
+    } catch (error) {
+      this.#logger.warn({ err: error }, 'Could not leave the group; the session will expire instead');
+    } finally {
+      clearTimeout(deadline);
+      this.#cluster.close();
+    }
+  }
+}

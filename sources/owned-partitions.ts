@@ -1,0 +1,99 @@
+import { partitionKey, type PartitionOffset, type TopicPartition } from '../kafka/offsets.ts';
+import type { Logger } from '../core/logger.ts';
+import type { AssignPartition, PartitionReader } from './source.ts';
+import type { Commits } from '../kafka/commits.ts';
+import type { Cursor, Fetcher } from '../kafka/fetcher.ts';
+import type { Problems } from '../kafka/problems.ts';
+
+interface Owned extends TopicPartition {
+  readonly cursor: Cursor;
+  reader?: PartitionReader;
+}
+
+interface Parts {
+  readonly fetcher: Fetcher;
+  readonly commits: Commits;
+  readonly problems: Problems;
+  readonly logger: Logger;
+}
+
+/** The partitions that this member holds, each joining a cursor in Kafka to a reader. */
+export class OwnedPartitions {
+  readonly #parts: Parts;
+  readonly #owned = new Map<string, Owned>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  has(partition: TopicPartition): boolean {
+    return this.#owned.has(partitionKey(partition));
+  }
+
+  /** Without a committed offset, the partition is read from its start. */
+  gain({ topic, partition }: TopicPartition, committed: number | undefined, assign: AssignPartition): void {
+    const { fetcher, commits, problems, logger } = this.#parts;
+    const key = partitionKey({ topic, partition });
+    let handled = committed ?? 0;
+    const cursor = fetcher.open(
+      { topic, partition, offset: handled },
+      {
+        records: (records, nextOffset) => owned.reader?.push(records, nextOffset),
+        outOfRange: (offset, earliest) => {
+          if (committed === undefined && offset === 0) return;
+          const message = 'The offset is out of range, so records may be lost; restarting at the earliest';
+          logger.error({ topic, partition, offset, earliest }, message);
+        },
+        failed: (error, failures) => failures > 1 && problems.report(key, error),
+        recovered: () => problems.clear(key),
+      },
+    );
+    const owned: Owned = { topic, partition, cursor };
+    this.#owned.set(key, owned);
+    // With an offset on record, the next start does not take the group for a new one and apply `startFrom`.
+    if (committed === undefined) commits.add({ topic, partition, offset: 0 });
+    try {
+      owned.reader = assign({
+        topic,
+        partition,
+        pause: () => cursor.pause(),
+        resume: () => cursor.resume(),
+        commit: (offset) => {
+          if (this.#owned.get(key) !== owned || offset === handled) return;
+          handled = offset;
+          commits.add({ topic, partition, offset });
+        },
+        lag: () => (cursor.end === undefined ? undefined : Math.max(0, cursor.end - handled)),
+      });
+    } catch (error) {
+      this.#lose(owned);
+      throw error;
+    }
+  }
+
+  /** Revokes every other partition, and forgets its unsent commit. */
+  keepOnly(partitions: readonly TopicPartition[]): void {
+    const kept = new Set(partitions.map(partitionKey));
+    for (const [key, owned] of this.#owned) if (!kept.has(key)) this.#lose(owned);
+  }
+
+  /** No fetch tells these partitions' ends, so they have to be asked for. */
+  paused(): TopicPartition[] {
+    return [...this.#owned.values()].filter(({ cursor }) => cursor.paused);
+  }
+
+  learnEnds(ends: readonly PartitionOffset[]): void {
+    for (const end of ends) {
+      const cursor = this.#owned.get(partitionKey(end))?.cursor;
+      if (cursor?.paused) cursor.end = end.offset;
+    }
+  }
+
+  #lose(owned: Owned): void {
+    this.#owned.delete(partitionKey(owned));
+    owned.cursor.close();
+    this.#parts.commits.drop(owned);
+    this.#parts.problems.clear(partitionKey(owned));
+    owned.reader?.revoke();
+  }
+}

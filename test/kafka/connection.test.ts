@@ -1,0 +1,50 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { rootCertificates } from 'node:tls';
+import { UsageError } from '../../core/errors.ts';
+import { kafkaConnection } from '../../kafka/connection.ts';
+import { scratchDirectory } from '../services/scratch.ts';
+
+const folder = scratchDirectory('kafka-connection');
+const [pem, text] = [join(folder, 'ca.pem'), join(folder, 'notes.txt')];
+writeFileSync(pem, rootCertificates[0]);
+writeFileSync(text, 'no certificate');
+
+test('reads a list of brokers as people type it', () => {
+  expect(kafkaConnection(' a.test:1, [::1]:2,kafka_3, ', {})).toMatchObject({
+    brokers: [
+      { host: 'a.test', port: 1 },
+      { host: '::1', port: 2 },
+      { host: 'kafka_3', port: 9092 },
+    ],
+    tls: undefined,
+    sasl: undefined,
+  });
+});
+
+test('reads TLS and SASL, and takes a CA file to mean TLS', () => {
+  const env = { KAFKA_SASL_MECHANISM: 'scram-sha-512', KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' };
+  expect(kafkaConnection('a:1', { ...env, KAFKA_TLS_CA_FILE: pem })).toMatchObject({
+    tls: { ca: rootCertificates[0] },
+    sasl: { mechanism: 'SCRAM-SHA-512', username: 'u', password: 'p' },
+  });
+  expect(kafkaConnection('a:1', { KAFKA_TLS: 'true' }).tls).toEqual({});
+});
+
+test.each([
+  [undefined, {}, 'set KAFKA_BROKERS'],
+  ['PLAINTEXT://a:1', {}, '"PLAINTEXT://a:1" must be written as host:port'],
+  ['a:1,user:secret@a:1', {}, 'broker number 2 must'],
+  ['a:65536', {}, 'host:port'],
+  ['a:1', { KAFKA_TLS: 'maybe' }, 'KAFKA_TLS must be true or false'],
+  ['a:1', { KAFKA_TLS: 'false', KAFKA_TLS_CA_FILE: pem }, 'KAFKA_TLS is false'],
+  ['a:1', { KAFKA_TLS_CA_FILE: join(folder, 'absent') }, 'cannot be read (ENOENT)'],
+  ['a:1', { KAFKA_TLS_CA_FILE: text }, 'is not a PEM certificate'],
+  ['a:1', { KAFKA_TLS_CERT_FILE: pem }, 'must be set together'],
+  ['a:1', { KAFKA_TLS_CERT_FILE: pem, KAFKA_TLS_KEY_FILE: text }, "is not the certificate's PEM key"],
+  ['a:1', { KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' }, 'KAFKA_SASL_MECHANISM must be one of'],
+  ['a:1', { KAFKA_SASL_MECHANISM: 'PLAIN', KAFKA_SASL_USERNAME: 'u' }, 'needs both'],
+])('refuses bad settings (%#)', (brokers, env, message) => {
+  expect(() => kafkaConnection(brokers, env)).toThrow(UsageError);
+  expect(() => kafkaConnection(brokers, env)).toThrow(message);
+});

@@ -1,0 +1,12 @@
+import { createServer } from '../../server/server.ts';
+import { kafkaConnection } from '../../kafka/connection.ts';
+import type { Engine } from '../../topology/engine.ts';
+import { Worker } from '../../topology/worker.ts';
+import { sharedUrl } from '../services/service.ts';
+
+/** The HTTP server of a worker that has not been started, for `inject`. */
+export function idleServer(engine: Engine, adminToken?: string) {
+  const kafka = { ...kafkaConnection(sharedUrl('kafka')), requestTimeout: engine.config.settings.kafka.requestTimeout };
+  const worker = new Worker(engine, { kafka, migrate: false, createTopics: false });
+  return Object.assign(createServer(worker, adminToken), { worker });
+}

@@ -1,0 +1,13 @@
+import type { Sql } from '../core/database.ts';
+import { countOpenLetters, countOutbox, countWaiting, topDependencies } from '../state/backlog.ts';
+import { withMaskedDependency } from '../codec/masked-record.ts';
+
+/** All that is unfinished in the database. One statement after another, so that looking takes a single connection. */
+export async function readBacklog(sql: Sql) {
+  return {
+    waiting: await countWaiting(sql),
+    dependencies: (await topDependencies(sql)).map(withMaskedDependency),
+    deadLetters: await countOpenLetters(sql),
+    outbox: await countOutbox(sql),
+  };
+}
