@@ -1,7 +1,7 @@
 import type { StreamRecord } from '../core/record.ts';
 
 /** The headers that carry each field, the first being preferred. */
-const DEFAULT_HEADERS = {
+export const DEFAULT_HEADERS = {
   messageId: ['MessageId', 'EventId'],
   eventType: ['EventType'],
   createdAt: ['CreatedAt'],

@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import type { Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Migrations } from '../state/migrate.ts';
+import type { Mask } from './mask-rules.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { BatchReport } from './report.ts';
 
@@ -24,24 +25,27 @@ interface Identity {
 export interface Topology extends Identity {
   readonly options: z.ZodRawShape;
   pipelines(options: Record<string, unknown>): readonly Pipeline[];
+  mask?(options: Record<string, unknown>): Mask;
 }
 
 /**
  * Declares a topology. `options` are zod schemas of config keys of its own, which stand beside `batch` and the
- * others; `pipelines` may be a function of their values.
+ * others; `pipelines` and `mask` may be functions of their values.
  */
 export function topology<Options extends z.ZodRawShape = Record<never, never>>(
   declaration: Identity & {
     readonly options?: Options;
+    readonly mask?: Mask | ((options: z.output<z.ZodObject<Options>>) => Mask);
     readonly pipelines: readonly Pipeline[] | ((options: z.output<z.ZodObject<Options>>) => readonly Pipeline[]);
   },
 ): Topology {
-  const { options = {}, pipelines } = declaration;
+  const { options = {}, mask = {}, pipelines } = declaration;
   const missing = (['name', 'group', 'deadLetterTopic', 'pipelines'] as const).find((key) => !declaration[key]);
   if (missing) throw new UsageError(`topology() needs ${missing}.`);
   return {
     ...declaration,
     options,
+    mask: (values) => (typeof mask === 'function' ? mask(values as z.output<z.ZodObject<Options>>) : mask),
     pipelines: (values) =>
       typeof pipelines === 'function' ? pipelines(values as z.output<z.ZodObject<Options>>) : pipelines,
   };

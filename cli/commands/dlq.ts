@@ -17,6 +17,7 @@ import {
   withSelectors,
   type Selectors,
 } from '../repair/letter-selection.ts';
+import { maskRules } from '../../topology/mask-rules.ts';
 import { maskedLetter, maskedRecord, unmaskedRecord } from '../../codec/masked-record.ts';
 import { counted, letterTable, resubmissionLines } from '../repair/tables.ts';
 
@@ -81,7 +82,7 @@ async function show(id: string, flags: Flags): Promise<void> {
   const found = await onDatabase(config, (database) => readLetter(database, id));
   if (!found) throw new UsageError(`No dead letter has the id ${id}`);
   const { record: stored, ...letter } = flags.unmask ? found : maskedLetter(found);
-  const record = flags.unmask ? unmaskedRecord(stored) : maskedRecord(stored, letter.pipeline);
+  const record = flags.unmask ? unmaskedRecord(stored) : maskedRecord(stored, maskRules(config, letter.pipeline));
   if (flags.json) return printJson({ ...letter, record });
 
   const text = (value: unknown) => (typeof value === 'string' ? value : stringify(value));

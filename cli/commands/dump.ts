@@ -4,10 +4,9 @@ import { KafkaAdmin } from '../../kafka/admin.ts';
 import type { KafkaConnection } from '../../kafka/connection.ts';
 import { hasCode } from '../../kafka/kafka-error.ts';
 import type { StreamRecord } from '../../core/record.ts';
-import { Mask } from '../../identity/samples/mask.ts';
-import type { TalentSyncOptions } from '../../identity/talent-sync/options.ts';
 import { readTopics } from '../../kafka/read-topic.ts';
-import type { Settings } from '../../topology/config/schema.ts';
+import type { Config } from '../../topology/config/config.ts';
+import { dumpMask } from '../../topology/mask-rules.ts';
 import { offsetOrTime, topicName } from '../arguments.ts';
 import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
 import { writeDump } from '../write-dump.ts';
@@ -42,11 +41,7 @@ async function dump(names: string[], { brokers, from, to, mask, out, ...common }
   // This comes first, so that a mistyped topic or broker does not empty the file.
   const size = await countOffsets(connection, topics);
   const chunks = readTopics(connection, topics, { from, to });
-  await writeDump(
-    out,
-    mask ? masked(chunks, maskFor(config.settings)) : chunks,
-    (from ?? to) === undefined ? size : undefined,
-  );
+  await writeDump(out, mask ? masked(chunks, config) : chunks, (from ?? to) === undefined ? size : undefined);
 }
 
 async function countOffsets(connection: KafkaConnection, topics: string[]): Promise<number> {
@@ -62,15 +57,7 @@ async function countOffsets(connection: KafkaConnection, topics: string[]): Prom
   }
 }
 
-/** The mask must read phones as the worker does, and leave alone the places where the config finds metadata. */
-function maskFor({ topics, topologies }: Settings): Mask {
-  const places = Object.values(topics).flatMap(({ metadata }) => Object.values({ ...metadata, payload: undefined }));
-  return new Mask({
-    region: (topologies['talent-sync'] as Partial<TalentSyncOptions> | undefined)?.phoneRegion,
-    keep: places.flatMap((place) => (!place ? [] : 'header' in place ? place.header : place.body.split('.').slice(-1))),
-  });
-}
-
-async function* masked(chunks: AsyncIterable<StreamRecord[]>, mask: Mask): AsyncGenerator<StreamRecord[]> {
-  for await (const chunk of chunks) yield chunk.map((record) => mask.record(record));
+async function* masked(chunks: AsyncIterable<StreamRecord[]>, config: Config): AsyncGenerator<StreamRecord[]> {
+  const mask = dumpMask(config);
+  for await (const chunk of chunks) yield chunk.map(mask);
 }

@@ -20,6 +20,7 @@ export default topology({
   group: 'shop-orders',
   deadLetterTopic: 'shop.orders-dlq.v1',
   migrations: { name: 'orders', steps: [{ sql }] },
+  mask: { keep: { 'shop.orders.v1': ['orderId'] } }, // The filter reads the id, so a masked dump must keep it.
   pipelines: [
     pipeline('shop.orders.v1', { state: orders }, (records$) =>
       records$.pipe(

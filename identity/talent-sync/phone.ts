@@ -12,3 +12,14 @@ export function toE164(typed: string | null | undefined, region: CountryCode): s
   const number = parsePhoneNumberFromString(typed.replaceAll('\0', '').trim(), region);
   return number?.isValid() ? number.number : null;
 }
+
+/** For a masked dump: valid phones stay valid, and invalid ones invalid. A cipher applied again and again gets there. */
+export function phoneStandIn(typed: string, region: CountryCode, scramble: (text: string, context?: string) => string) {
+  const valid = toE164(typed, region);
+  // The country and the first digit stay, so that a mobile number is still one, and the search is short.
+  const prefix = valid?.slice(0, parsePhoneNumberFromString(valid)!.countryCallingCode.length + 2) ?? '';
+  let rest = (valid ?? typed).slice(prefix.length);
+  do rest = scramble(rest, prefix);
+  while (toE164(prefix + rest, region) !== (valid && prefix + rest));
+  return prefix + rest;
+}

@@ -5,6 +5,7 @@ import { ACCESS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../topic
 import { KIND_BY_TYPE, tenantContracts, userContracts, type TalentEvent } from './contracts.ts';
 import { talentSyncMetrics } from './metrics.ts';
 import { talentSyncOptions } from './options.ts';
+import { phoneStandIn } from './phone.ts';
 import { syncTenant } from './tenant-rule.ts';
 import { tenantState } from './tenant-state.ts';
 import { syncUser } from './user-rule.ts';
@@ -23,6 +24,11 @@ export const talentSync = topology({
   migrations: identityMigrations,
   metrics: talentSyncMetrics,
   options: talentSyncOptions,
+  mask: ({ phoneRegion }) => ({
+    keep: { [TALENT_TENANTS]: ['Type'] },
+    show: { [TALENT_TENANTS]: ['Name'] },
+    swap: { PhoneNumber: (typed, scramble) => phoneStandIn(typed, phoneRegion, scramble) },
+  }),
   pipelines: (options) => [
     pipeline(TALENT_TENANTS, { state: tenantState }, (records$) =>
       records$.pipe(

@@ -1,9 +1,13 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateEvents } from '../../../identity/samples/generate.ts';
-import { Mask } from '../../../identity/samples/mask.ts';
+import { builtInTopologies } from '../../../identity/topologies.ts';
+import { resolveConfig } from '../../../topology/config/config.ts';
+import { dumpMask } from '../../../topology/mask-rules.ts';
+import { toRecord } from '../../support/events.ts';
 import { DumpFile } from '../../../sinks/dump-file.ts';
 import { partitionOf } from '../../../kafka/partition-of.ts';
+import { checkout } from '../../services/host.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 
@@ -14,12 +18,12 @@ const generate = (options) => [
 ];
 
 /** Each record's last outcome, by position. */
-async function replay(records): Promise<Record<string, string>> {
+async function replay(records, ...flags): Promise<Record<string, string>> {
   const [path, outcomes] = [join(folder, 'dump.jsonl'), join(folder, 'outcomes.jsonl')];
   const dump = await DumpFile.create(path);
   await dump.write(records);
   await dump.close();
-  expect(await runCli(['replay', path, '--outcomes', outcomes])).toMatchObject({ code: 0 });
+  expect(await runCli(['replay', path, '--outcomes', outcomes, ...flags])).toMatchObject({ code: 0 });
   const lines = readFileSync(outcomes, 'utf8').trim().split('\n');
   return Object.fromEntries(
     lines
@@ -37,9 +41,35 @@ test('every event of a clean history applies', async () => {
 test('a masked history has the outcomes of the original', async () => {
   const records = generate({ events: 600, duplicates: 0.05, bad: 0.15, projects: 0.05 });
   const original = await replay(records);
-  const mask = new Mask({ secret: Buffer.from('fixed for the test') });
-  expect(await replay(records.map((record) => mask.record(record)))).toEqual(original);
+  const mask = dumpMask(resolveConfig({}, builtInTopologies), Buffer.from('fixed for the test'));
+  expect(await replay(records.map(mask))).toEqual(original);
   expect(Object.values(original)).toEqual(
     expect.arrayContaining(['created', 'skipped-duplicate', 'MALFORMED_EVENT', 'IDENTITY_SYNC_INVALID_PHONE']),
+  );
+});
+
+test('masked orders have the outcomes of the originals, with nothing declared', async () => {
+  const order = (EventType, orderId, cents, version, MessageId) => ({
+    topic: 'shop.orders.v1',
+    key: orderId,
+    headers: { MessageId, EventType },
+    value: JSON.stringify({ orderId, cents, version, buyer: 'Ivan Petrov' }),
+  });
+  const records = [
+    order('OrderPaid', 'A-1', 12345678, 2, '1'),
+    order('OrderPlaced', 'A-1', 12345678, 1, '2'),
+    order('OrderPlaced', 'A-1', 12345678, 1, '2'),
+    order('OrderPlaced', 'A-2', 'free', 1, '3'),
+    order('OrderPaid', 'A-1', 900, 3, '4'),
+  ].map((event, offset) => ({ ...toRecord(event, offset), partition: 0 }));
+  const masked = records.map(dumpMask(resolveConfig({}, [])));
+  expect(masked.map(({ value }) => value).join()).not.toMatch(/Ivan|12345678/);
+  const example = readFileSync(join(checkout, 'examples/orders/orders.ts'), 'utf8');
+  writeFileSync(join(folder, 'orders.mts'), example.replace('@pin/stream', join(checkout, 'index.ts')));
+  writeFileSync(join(folder, 'orders.yaml'), 'module: ./orders.mts');
+  symlinkSync(join(checkout, 'node_modules'), join(folder, 'node_modules'));
+  const flags = ['--config', join(folder, 'orders.yaml')];
+  expect(Object.values(await replay(masked, ...flags)).sort()).toEqual(
+    ['paid', 'created', 'skipped-duplicate', 'MALFORMED_EVENT', 'WRONG_AMOUNT'].sort(),
   );
 });

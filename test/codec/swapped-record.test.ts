@@ -1,12 +1,17 @@
 import { parsePhoneNumberFromString } from 'libphonenumber-js/max';
-import { generateEvents } from '../../../identity/samples/generate.ts';
-import { Mask } from '../../../identity/samples/mask.ts';
-import { scramble } from '../../../identity/samples/scramble.ts';
+import { scramble } from '../../codec/scramble.ts';
+import { generateEvents } from '../../identity/samples/generate.ts';
+import { builtInTopologies } from '../../identity/topologies.ts';
+import { resolveConfig } from '../../topology/config/config.ts';
+import { dumpMask } from '../../topology/mask-rules.ts';
 
 const ID = '0198c5a2-7b3e-7c41-9a55-3f2d8e6b1c07';
 const secret = Buffer.from('fixed for the tests');
-const mask = new Mask({ secret });
-const maskValue = (value, using = mask) => using.record({ key: null, value: Buffer.from(value), headers: [] }).value;
+const TENANTS = 'talent.identity.tenants.v1';
+const maskOf = (document = {}) => dumpMask(resolveConfig(document, builtInTopologies), secret);
+const mask = maskOf();
+const maskValue = (value, using = mask) =>
+  using({ topic: 't', key: null, value: Buffer.from(value), headers: [] }).value;
 const maskObject = (payload, using?) => JSON.parse(maskValue(JSON.stringify(payload), using).toString());
 const maskPhone = (PhoneNumber, using?) => maskObject({ PhoneNumber }, using).PhoneNumber;
 const normal = (typed) => {
@@ -52,7 +57,7 @@ test.each([
 test('metadata and long versions stay as they are', () => {
   const text = `{"MessageId":"m-1", "EventType":"A.UserBlockedEvent, A", "CreatedAt":"2026-03-01T12:00:00+03:00",
     "Payload":{"Id":"${ID.toUpperCase()}","TenantId":"","Version":9223372036854775807,"version":"79161234567"}}`;
-  expect(maskValue(text).toString()).toBe(text);
+  expect(maskValue(text).toString()).toBe(text.replace(/,\s+"/g, ',"'));
 });
 
 test('a phone typed in several ways is still one valid phone', () => {
@@ -102,34 +107,63 @@ test.each([[json.slice(0, -5)], [Buffer.from(json, 'utf16le')], ['Пётр']])(
 );
 
 test('keys and unknown headers are masked too', () => {
-  const headers = Object.entries({ ce_id: 'e-1', ContractVersion: '1', 'X-Actor': 'petya@x.ru' });
-  const masked = mask.record({
+  const headers = Object.entries({ MessageId: 'e-1', ContractVersion: '1', 'X-Actor': 'petya@x.ru' });
+  const masked = mask({
     key: Buffer.from('79161234567'),
     value: null,
     headers: headers.map(([name, value]) => [name, Buffer.from(value)]),
   });
   expect(masked.value).toBeNull();
-  expect(masked.headers.slice(0, 2).map(String)).toEqual(['ce_id,e-1', 'ContractVersion,1']);
+  expect(masked.headers.slice(0, 2).map(String)).toEqual(['MessageId,e-1', 'ContractVersion,1']);
   expect([masked.key, masked.headers].join()).not.toMatch(PERSONAL);
 });
 
 test('metadata under names of its own is kept on request', () => {
   const envelope = { what_happened: 'user.blocked' };
   expect(maskObject(envelope)).not.toEqual(envelope);
-  expect(maskObject(envelope, new Mask({ keep: ['What_Happened'] }))).toEqual(envelope);
+  expect(
+    maskObject(envelope, maskOf({ topics: { [TENANTS]: { metadata: { eventType: { body: 'What_Happened' } } } } })),
+  ).toEqual(envelope);
 });
 
 test('each run has its own secret', () => {
-  expect(maskObject(user, new Mask()).Email).not.toBe(maskObject(user, new Mask()).Email);
+  const run = () => maskObject(user, dumpMask(resolveConfig({}, builtInTopologies))).Email;
+  expect(run()).not.toBe(run());
 });
 
 test('a generated history keeps its keys, its headers and who shares a phone', () => {
   const records = [...generateEvents({ events: 600, partitionOf: () => 0 })];
-  const masked = records.map((record) => mask.record(record));
+  const masked = records.map((record) => mask(record));
   const outside = (all) => JSON.stringify(all.map((record) => ({ ...record, value: null })));
   const phones = (all) => all.flatMap(({ value }) => normal(JSON.parse(value.toString()).PhoneNumber ?? '') ?? []);
   const pattern = (list) => list.map((phone) => list.indexOf(phone));
   expect(outside(masked)).toBe(outside(records));
   expect(pattern(phones(masked))).toEqual(pattern(phones(records)));
   expect(new Set(phones(masked)).intersection(new Set(phones(records))).size).toBe(0);
+});
+
+test('what only an operator may read is swapped, and a secret keeps its shape', () => {
+  const payload = { userId: 'ivan1990', scope: 'ivanov', tokens: { live: 'abcdefgh', uses: 1234 } };
+  const masked = maskObject(payload);
+  expect(JSON.stringify(masked)).not.toMatch(/ivan|abcdefgh|1234/);
+  expect(masked.tokens).toEqual({ live: expect.stringMatching(/^[a-z]{8}$/), uses: expect.any(Number) });
+});
+
+test('Guids stay in every spelling', () => {
+  const ids = { Id: ID.replaceAll('-', ''), TenantId: `{${ID}}` };
+  expect(maskObject(ids)).toEqual(ids);
+});
+
+test("a company's type stays and its name goes, in a renamed topic, an envelope and a dead letter", () => {
+  const using = maskOf({ topics: { [TENANTS]: { name: 'tenants', metadata: { payload: { body: 'Data' } } } } });
+  const Data = { Type: 'Застройщик', Name: 'ИП Смирнов' };
+  const from = (topic, headers = []) => maskObject({ Data }, (record) => using({ ...record, topic, headers })).Data;
+  expect(from('tenants')).toEqual({ Type: Data.Type, Name: expect.not.stringMatching(PERSONAL) });
+  expect(from('dlq', [['x-source-topic', Buffer.from('tenants')]])).toEqual(from('tenants'));
+  expect(from('other').Type).not.toBe(Data.Type);
+});
+
+test('phones are read in the configured region', () => {
+  const british = maskOf({ topologies: { 'talent-sync': { phoneRegion: 'GB' } } });
+  expect(maskPhone('020 7946 0018', british)).toMatch(/^\+442\d{9}$/);
 });
