@@ -25,9 +25,20 @@ const CLIENT_TIMEOUT_FACTOR = 1.25;
  * Our statements look rows up by key. Statistics gathered while a table was empty would turn them into scans, so
  * the planner is left with index lookups alone. Look keys up with `= ANY`: a join may still walk the table per key.
  */
-const PLAN_BY_KEY = ['enable_seqscan', 'enable_hashjoin', 'enable_mergejoin', 'jit']
-  .map((setting) => `SET LOCAL ${setting} = off`)
-  .join('; ');
+const PLAN_BY_KEY = setPlanner('off');
+
+function setPlanner(value: 'off' | 'DEFAULT'): string {
+  const settings = ['enable_seqscan', 'enable_hashjoin', 'enable_mergejoin', 'jit'];
+  return settings.map((setting) => `SET LOCAL ${setting} TO ${value}`).join('; ');
+}
+
+/** Within a `transaction`, runs `work` with the planner as the server has it configured. */
+export async function withScans<Result>(sql: Sql, work: () => Promise<Result>): Promise<Result> {
+  await sql.query(setPlanner('DEFAULT'));
+  const result = await work();
+  await sql.query(PLAN_BY_KEY);
+  return result;
+}
 
 /** A bare COMMIT reports success for a transaction whose error was swallowed. */
 const COMMIT = 'SELECT; COMMIT';

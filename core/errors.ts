@@ -2,3 +2,8 @@
 export class UsageError extends Error {
   override name = 'UsageError';
 }
+
+/** By name, since a user's module may bring its own copy of this package. */
+export function isUsageError(error: unknown): error is UsageError {
+  return (error as Error | undefined)?.name === 'UsageError';
+}

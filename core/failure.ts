@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { isUsageError } from './errors.ts';
 
 /** Wraps whatever a topology's own synchronous code threw, to tell it from a failure of I/O. */
 export class HandlerError extends Error {
@@ -6,6 +7,9 @@ export class HandlerError extends Error {
     super('A handler threw', { cause });
   }
 }
+
+/** The batch went by what another transaction has changed since. */
+export class RaceError extends Error {}
 
 /** Postgres has not answered in time, not even to say that the statement timed out. */
 export class SilenceError extends Error {
@@ -33,6 +37,7 @@ const KIND_BY_SQLSTATE: readonly [RegExp, FailureKind][] = [
 
 export function classifyFailure(error: unknown): FailureKind {
   if (error instanceof HandlerError) return 'data';
+  if (error instanceof RaceError) return 'race';
   if (error instanceof pg.DatabaseError) {
     return KIND_BY_SQLSTATE.find(([states]) => states.test(error.code ?? ''))?.[1] ?? 'outage';
   }
@@ -44,6 +49,6 @@ export function asHandler<Result>(work: () => Result): Result {
   try {
     return work();
   } catch (error) {
-    throw new HandlerError(error);
+    throw isUsageError(error) || error instanceof HandlerError ? error : new HandlerError(error);
   }
 }

@@ -16,7 +16,10 @@ interface Connection {
   plannedAt: number;
 }
 
-/** Has the server keep statements parsed and planned, which saves much on small batches and nothing on large ones. */
+/**
+ * Decides when pg may prepare a statement, which helps small batches. pg prepares whatever has a `name`, and its
+ * `parsedStatements` only ever grows: it has no limit, knows of no pooler, and does not notice a changed table.
+ */
 export class PreparedStatements {
   readonly #names = new Map<string, string>();
   readonly #connections = new WeakMap<pg.PoolClient, Connection>();

@@ -2,16 +2,16 @@ import { backoffDelay, pause, type Backoff } from './backoff.ts';
 import { UsageError } from './errors.ts';
 import type { Logger } from './logger.ts';
 
-export interface Persistence {
+export interface RetryOptions {
   readonly backoff: Backoff;
   readonly logger: Logger;
   readonly signal: AbortSignal;
 }
 
 /** Tries until `work` succeeds or `signal` aborts. Only a `UsageError`, which no retry can cure, gets through. */
-export async function persist<Result>(
+export async function retryUntilDone<Result>(
   task: string,
-  { backoff, logger, signal }: Persistence,
+  { backoff, logger, signal }: RetryOptions,
   work: () => Promise<Result>,
 ): Promise<Result | undefined> {
   for (let failures = 1; !signal.aborted; failures++) {
@@ -28,9 +28,9 @@ export async function persist<Result>(
 }
 
 /** Runs `round` again and again until `signal` aborts. Each round resolves to the milliseconds before the next. */
-export async function repeat(task: string, persistence: Persistence, round: () => Promise<number>): Promise<void> {
-  while (!persistence.signal.aborted) {
-    const rest = await persist(task, persistence, round);
-    if (rest) await pause(rest, persistence.signal);
+export async function repeat(task: string, retryOptions: RetryOptions, round: () => Promise<number>): Promise<void> {
+  while (!retryOptions.signal.aborted) {
+    const rest = await retryUntilDone(task, retryOptions, round);
+    if (rest) await pause(rest, retryOptions.signal);
   }
 }

@@ -20,8 +20,8 @@ interface Handled<Change, Raised> extends Effects<Change, Raised> {
   readonly supersedes?: boolean;
 }
 
-interface Rejected<Change, Raised> extends Effects<Change, Raised> {
-  /** The error code under which the event is dead-lettered. Its effects are kept all the same. */
+export interface Rejected<Change, Raised> extends Effects<Change, Raised> {
+  /** The error code under which the event is dead-lettered. Its effects are kept all the same, once. */
   readonly reject: string;
   /** A sentence without personal data. */
   readonly reason: string;

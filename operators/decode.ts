@@ -1,10 +1,10 @@
-import { pipe, type OperatorFunction } from 'rxjs';
+import type { OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import type { StreamEvent } from '../core/event.ts';
-import { DELIVERY, type Carrier, type Delivery, type Incoming } from './delivery.ts';
+import type { Delivery } from './delivery.ts';
 import { readEventTime } from '../codec/event-time.ts';
-import { RecordReader, type Schemas } from './record-reader.ts';
-import { announce, step } from './stage.ts';
+import { RecordReader, type Schemas } from '../codec/record-reader.ts';
+import { stage, type Incoming, type StateTypes } from './stage.ts';
 
 /** The events that `decode` makes with these schemas. With one schema per event type, `type` tells them apart. */
 export type EventOf<Given extends Schemas> = Given extends z.ZodType
@@ -24,37 +24,30 @@ export interface DecodeOptions<Payload> {
 export function decode<Given extends Schemas, View, Change>(
   schemas: Given,
   options: DecodeOptions<EventOf<Given>['payload']> = {},
-): OperatorFunction<Incoming<View, Change>, EventOf<Given> & Carrier<View, Change>> {
+): OperatorFunction<Incoming<View, Change>, EventOf<Given> & StateTypes<View, Change>> {
   const reader = new RecordReader(schemas, options.unknownTypes === 'skip');
-  return pipe(
-    announce<Incoming<View, Change>>({
-      name: 'decode',
-      subjects: reader.eventTypes,
-      versioned: options.version !== undefined,
-    }),
-    step(({ record }, delivery) => {
-      const metadata = delivery.wire.metadata.fromHeaders(record.headers);
-      delivery.metadata = metadata;
-      const reading = reader.read(record.value, metadata, delivery.wire);
-      if ('verdict' in reading) {
-        delivery.decision = reading.verdict;
-        return undefined;
-      }
-      if (Number(metadata.contractVersion ?? 1) !== 1) delivery.warnings.push('contract-mismatch');
-      const { type, messageId, payload } = reading;
-      const version = options.version?.(payload) ?? null;
-      const event: StreamEvent & Carrier = {
-        type,
-        payload,
-        messageId,
-        time: eventTime(metadata.createdAt, delivery),
-        key: options.key ? options.key(payload) : (record.key?.toString() ?? null),
-        version: version === null ? null : BigInt(version),
-        [DELIVERY]: delivery,
-      };
-      return event as EventOf<Given> & Carrier<View, Change>;
-    }),
-  );
+  const declared = { name: 'decode', subjects: reader.eventTypes, versioned: options.version !== undefined } as const;
+  return stage(declared, ({ record }: Incoming<View, Change>, delivery) => {
+    const metadata = delivery.wire.metadata.fromHeaders(record.headers);
+    delivery.metadata = metadata;
+    const reading = reader.read(record.value, metadata, delivery.wire);
+    if ('decision' in reading) {
+      delivery.decision = reading.decision;
+      return undefined;
+    }
+    if (Number(metadata.contractVersion ?? 1) !== 1) delivery.warnings.push('contract-mismatch');
+    const { type, messageId, payload } = reading;
+    const version = options.version?.(payload) ?? null;
+    const event: StreamEvent = {
+      type,
+      payload,
+      messageId,
+      time: eventTime(metadata.createdAt, delivery),
+      key: options.key ? options.key(payload) : (record.key?.toString() ?? null),
+      version: version === null ? null : BigInt(version),
+    };
+    return event as EventOf<Given> & StateTypes<View, Change>;
+  });
 }
 
 function eventTime(createdAt: string | undefined, delivery: Delivery): Date {

@@ -1,74 +1,123 @@
+import type { Metadata } from '../codec/metadata.ts';
+import type { ReadSettings } from '../codec/record-reader.ts';
+import { describeError } from '../core/describe-error.ts';
 import type { StreamEvent } from '../core/event.ts';
 import { maskQuotesOf } from '../core/mask.ts';
 import type { StreamRecord } from '../core/record.ts';
-import { describeError } from '../core/describe-error.ts';
+import { inboxId } from '../state/inbox.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
+import { fingerprint, storable } from '../state/stored-record.ts';
+import type { WaitingEvent } from '../state/waiting.ts';
 import type { Decision } from './decision.ts';
-import type { Metadata, MetadataReader } from '../codec/metadata.ts';
 
 /** What the config says about one pipeline's records. */
-export interface WireSettings {
-  readonly metadata: MetadataReader;
-  readonly maxEventBytes: number;
+export interface WireSettings extends ReadSettings {
   readonly maxOutgoingBytes: number;
-  readonly ignoreEventTypes: ReadonlySet<string>;
   /** The name in force for a topic as declared. */
   readonly topicName: (declared: string) => string;
 }
 
+/** One part of a pipe. It returns the element for the next part, or nothing if the record's way ends here. */
+export type Step = (element: unknown, delivery: Delivery) => unknown;
+
 const NOTHING: readonly never[] = [];
 
-/**
- * One record's way through a pipeline in one transaction. Operators write their verdict here and drop the element,
- * so that no `filter` further down can swallow a dead letter.
- */
+/** All that is known of one record on its way through a pipeline, whether it comes from a partition or from Postgres. */
 export class Delivery {
   readonly record: StreamRecord;
   readonly wire: WireSettings;
-  metadata: Metadata | undefined;
-  dedupeKey: string | undefined;
-  readonly warnings: string[] = [];
+  /** Its row among the waiting events. If the row is gone when the batch looks, the record is passed over. */
+  readonly waiting: Pick<WaitingEvent, 'id' | 'key'> | undefined;
+  /** Whether it is a dead letter that is sent in again. */
+  readonly resubmitted: boolean;
 
-  /** The event as it stood before the state was loaded, if it got that far. */
-  event: Traced<StreamEvent> | undefined;
+  // Set once, before the state is loaded.
+  isPrepared = false;
+  metadata: Metadata | undefined;
+  readonly warnings: string[] = [];
+  dedupeKey: string | undefined;
+  /** Absent if the record's way ended before it needed any state. */
+  event: StreamEvent | undefined;
+  remainingSteps: readonly Step[] = NOTHING;
+  /** Set when its transaction has failed even alone. It is then dead-lettered without being applied. */
+  failure: { readonly reject: string; readonly reason: string } | undefined;
+
+  // Set anew by each try.
   /** The state as this event sees it. */
   view: unknown;
   storedVersion: bigint | undefined;
-  /** Absent if a `filter` removed the event. */
+  /** Absent if the event was filtered out before its rule. */
   decision: Decision<unknown, unknown> | undefined;
   outgoing: readonly OutboxEvent[] = NOTHING;
 
-  constructor(record: StreamRecord, wire: WireSettings) {
+  readonly #topology: string;
+  #inboxId: string | undefined;
+  #fingerprint: string | undefined;
+
+  constructor(
+    pipeline: { readonly topology: string; readonly wire: WireSettings },
+    record: StreamRecord,
+    stored?: Partial<Pick<Delivery, 'waiting' | 'resubmitted'>>,
+  ) {
     this.record = record;
-    this.wire = wire;
+    this.wire = pipeline.wire;
+    this.waiting = stored?.waiting;
+    this.resubmitted = stored?.resubmitted ?? false;
+    this.#topology = pipeline.topology;
   }
 
-  /** Ends a try, ready for another. What it drops need not outlive the young generation of the heap. */
-  reset(): void {
-    this.view = undefined;
-    this.decision = undefined;
+  /** Absent if the pipeline does not dedupe, or the record did not get that far. */
+  get inboxId(): string | undefined {
+    return this.dedupeKey === undefined ? undefined : (this.#inboxId ??= inboxId(this.#topology, this.dedupeKey));
+  }
+
+  get fingerprint(): string {
+    return (this.#fingerprint ??= fingerprint(this.#topology, this.record));
+  }
+
+  /** Its id as a waiting event or a dead letter. */
+  get id(): string {
+    return this.waiting?.id ?? this.inboxId ?? this.fingerprint;
+  }
+
+  /** The aggregate. An event without one stands alone, under its own id. */
+  get key(): string {
+    const key = this.event?.key ?? null;
+    return this.waiting?.key ?? (key === null ? this.id : storable(key));
+  }
+
+  get version(): bigint | null {
+    return this.event?.version ?? null;
+  }
+
+  /** The columns by which an operator finds a stored event. An undecodable one has only its record's key. */
+  labels(): { key: string | null; version: string | null; message_id: string | null } {
+    const key = this.event?.key ?? this.record.key?.toString();
+    const messageId = this.metadata?.messageId;
+    return {
+      key: key === undefined ? null : storable(key),
+      version: this.version?.toString() ?? null,
+      message_id: messageId === undefined ? null : storable(messageId),
+    };
+  }
+
+  /** A rejection that quotes an error, with whatever it repeats of the record masked. */
+  rejectionFor(code: string, error: unknown): { reject: string; reason: string } {
+    return {
+      reject: code,
+      reason: describeError(error, (text) => maskQuotesOf(this.record.value, text)).slice(0, 500),
+    };
+  }
+
+  /** Forgets a try, so that what it made need not outlive the young generation of the heap. */
+  clearTry(): void {
+    this.view = this.storedVersion = this.decision = undefined;
     this.outgoing = NOTHING;
   }
 }
 
-/** A symbol survives `{ ...event }`, and shows in no JSON. */
-export const DELIVERY = Symbol.for('pin-stream.delivery');
-
-/** `View` and `Change` exist only for the compiler: they carry the pipeline's state types to its operators. */
-export interface Carrier<View = unknown, Change = unknown> {
-  readonly [DELIVERY]: Delivery & { readonly stateTypes?: { view: View; change: Change } };
-}
-
-export type Traced<Element> = Element & Carrier;
-export type ViewOf<Element extends Carrier> = NonNullable<Element[typeof DELIVERY]['stateTypes']>['view'];
-export type ChangeOf<Element extends Carrier> = NonNullable<Element[typeof DELIVERY]['stateTypes']>['change'];
-
-/** What enters a pipeline. */
-export interface Incoming<View = unknown, Change = unknown> extends Carrier<View, Change> {
-  readonly record: StreamRecord;
-}
-
-/** A rejection that quotes an error, with whatever it repeats of the record masked. */
-export function rejectionFor(code: string, error: unknown, record: StreamRecord): { reject: string; reason: string } {
-  return { reject: code, reason: describeError(error, (text) => maskQuotesOf(record.value, text)).slice(0, 500) };
+/** For a stable sort. Versionless events keep their order, after the others. */
+export function byVersion(a: Delivery, b: Delivery): number {
+  if (a.version === null || b.version === null) return Number(a.version === null) - Number(b.version === null);
+  return Number(a.version - b.version);
 }

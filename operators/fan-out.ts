@@ -1,11 +1,11 @@
-import { pipe, type MonoTypeOperatorFunction } from 'rxjs';
+import type { MonoTypeOperatorFunction } from 'rxjs';
 import type { StreamEvent } from '../core/event.ts';
 import { uuidV7 } from '../core/uuid-v7.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Raising } from './apply.ts';
-import type { Delivery, Traced } from './delivery.ts';
+import type { Delivery } from './delivery.ts';
 import { stringify } from '../codec/json.ts';
-import { announce, step } from './stage.ts';
+import { stage, type StateTypes } from './stage.ts';
 
 /** An event to publish. Its id, time, correlation id and trace context come from the event that caused it. */
 export interface Outgoing<Topic extends string = string> {
@@ -21,35 +21,32 @@ export interface Outgoing<Topic extends string = string> {
 }
 
 /** Turns each domain event into any number of events on `topics`. They commit with the state, through the outbox. */
-export function fanOut<Event extends Traced<StreamEvent> & Raising<unknown>, const Topic extends string>(
+export function fanOut<Event extends StreamEvent & StateTypes & Raising<unknown>, const Topic extends string>(
   topics: readonly Topic[],
   publish: (raised: Event['raised'][number], cause: NoInfer<Event>) => readonly Outgoing<NoInfer<Topic>>[],
 ): MonoTypeOperatorFunction<Event> {
-  return pipe(
-    announce<Event>({ name: 'fanOut', subjects: topics }),
-    step((event, delivery) => {
-      const events: OutboxEvent[] = [];
-      let inherited: string | undefined;
-      for (const raised of event.raised) {
-        for (const outgoing of publish(raised, event)) {
-          if (!topics.includes(outgoing.topic)) throw new Error(`fanOut does not declare the topic ${outgoing.topic}`);
-          if (typeof outgoing.key !== 'string' || typeof outgoing.type !== 'string')
-            throw new TypeError('fanOut needs a key and a type that are strings');
-          events.push(toOutboxEvent(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
-        }
+  return stage({ name: 'fanOut', subjects: topics }, (event: Event, delivery) => {
+    const events: OutboxEvent[] = [];
+    let inherited: string | undefined;
+    for (const raised of event.raised) {
+      for (const outgoing of publish(raised, event)) {
+        if (!topics.includes(outgoing.topic)) throw new Error(`fanOut does not declare the topic ${outgoing.topic}`);
+        if (typeof outgoing.key !== 'string' || typeof outgoing.type !== 'string')
+          throw new TypeError('fanOut needs a key and a type that are strings');
+        events.push(toOutboxEvent(outgoing, (inherited ??= inheritedHeaders(event, delivery)), delivery));
       }
-      const limit = delivery.wire.maxOutgoingBytes;
-      if (events.some((outgoing) => exceeds(outgoing, limit))) {
-        delivery.decision = {
-          reject: 'EVENT_TOO_LARGE',
-          reason: `It would publish an event of more than ${limit} bytes.`,
-        };
-        return undefined;
-      }
-      delivery.outgoing = events;
-      return event;
-    }),
-  );
+    }
+    const limit = delivery.wire.maxOutgoingBytes;
+    if (events.some((outgoing) => exceeds(outgoing, limit))) {
+      delivery.decision = {
+        reject: 'EVENT_TOO_LARGE',
+        reason: `It would publish an event of more than ${limit} bytes.`,
+      };
+      return undefined;
+    }
+    delivery.outgoing = events;
+    return event;
+  });
 }
 
 /** One header in the outbox's JSON, with the comma before it. */

@@ -1,7 +1,11 @@
-import { filter, map, type Observable, type OperatorFunction } from 'rxjs';
+/**
+ * The engine's operators do their work outside RxJS. While a pipe is declared, each hands over its step and the stream
+ * that leads to it, so the engine can run one record at a time through both.
+ */
+import type { Observable, OperatorFunction } from 'rxjs';
 import { UsageError } from '../core/errors.ts';
-import { HandlerError } from '../core/failure.ts';
-import { DELIVERY, rejectionFor, type Carrier, type Delivery } from './delivery.ts';
+import type { StreamRecord } from '../core/record.ts';
+import type { Delivery, Step } from './delivery.ts';
 
 /** The operators in the only order that they may have. */
 export const STAGE_ORDER = ['decode', 'dedupe', 'versionGuard', 'apply', 'fanOut'] as const;
@@ -14,8 +18,8 @@ export interface Stage {
   readonly versioned?: boolean;
 }
 
-/** Told of each stage while a pipeline is declared. It returns the stream that the stage is to read. */
-export type StageListener = <Element>(stage: Stage, source: Observable<Element>) => Observable<Element>;
+/** Told of each stage and of the stream that leads to it. It returns the stream that leads on. */
+export type StageListener = (stage: Stage, step: Step, source: Observable<unknown>) => Observable<unknown>;
 
 let listener: StageListener | undefined;
 
@@ -28,35 +32,27 @@ export function listenToStages<Result>(onStage: StageListener, declare: () => Re
   }
 }
 
-/** Makes a stage known to the pipeline that is being declared. */
-export function announce<Element>(stage: Stage): OperatorFunction<Element, Element> {
+/** An operator that runs `step` on each element. A step that ends a record's way says why in `delivery.decision`. */
+export function stage<In, Out>(
+  declared: Stage,
+  step: (element: In, delivery: Delivery) => Out | undefined,
+): OperatorFunction<In, Out> {
   return (source) => {
-    if (!listener) throw new UsageError(`${stage.name}() belongs directly in the pipe of a pipeline().`);
-    return listener(stage, source);
+    if (!listener) throw new UsageError(`${declared.name}() belongs directly in the pipe of a pipeline().`);
+    return listener(declared, step as Step, source) as Observable<Out>;
   };
 }
 
-/** Runs `work` on each element. Returning nothing ends the event's way, and a throw dead-letters it alone. */
-export function step<In extends Carrier, Out>(
-  work: (element: In, delivery: Delivery) => Out | undefined,
-): OperatorFunction<In, Out> {
-  return (source) =>
-    source.pipe(
-      map((element) => {
-        const delivery = deliveryOf(element);
-        try {
-          return work(element, delivery);
-        } catch (error) {
-          delivery.decision = rejectionFor('HANDLER_FAILED', new HandlerError(error), delivery.record);
-          return undefined;
-        }
-      }),
-      filter((element) => element !== undefined),
-    );
-}
+export declare const STATE_TYPES: unique symbol;
 
-export function deliveryOf(element: Carrier): Delivery {
-  const delivery = (element as Partial<Carrier> | undefined)?.[DELIVERY];
-  if (!delivery) throw new UsageError('A map() in the pipeline dropped the event: return { ...event, yourFields }.');
-  return delivery;
+/** Exists only for the compiler: it carries the types of a pipeline's state to its operators. */
+export interface StateTypes<View = unknown, Change = unknown> {
+  readonly [STATE_TYPES]: { readonly view: View; readonly change: Change };
+}
+export type ViewOf<Element extends StateTypes> = Element[typeof STATE_TYPES]['view'];
+export type ChangeOf<Element extends StateTypes> = Element[typeof STATE_TYPES]['change'];
+
+/** What enters a pipeline. */
+export interface Incoming<View = unknown, Change = unknown> extends StateTypes<View, Change> {
+  readonly record: StreamRecord;
 }

@@ -1,7 +1,6 @@
-import { pipe, type MonoTypeOperatorFunction } from 'rxjs';
+import type { MonoTypeOperatorFunction } from 'rxjs';
 import type { StreamEvent } from '../core/event.ts';
-import type { Traced, ViewOf } from './delivery.ts';
-import { announce, step } from './stage.ts';
+import { stage, type StateTypes, type ViewOf } from './stage.ts';
 
 const STALE = { outcome: 'skipped-stale' };
 
@@ -9,19 +8,16 @@ const STALE = { outcome: 'skipped-stale' };
  * Skips an event whose version is not above the stored one, unless `isStale` judges otherwise. An event or a state
  * without a version is not guarded.
  */
-export function versionGuard<Event extends Traced<StreamEvent>>(
+export function versionGuard<Event extends StreamEvent & StateTypes>(
   storedVersion: (state: ViewOf<Event>) => bigint | number | null | undefined,
   isStale: (version: bigint, stored: bigint, event: NoInfer<Event>) => boolean = (version, stored) => version <= stored,
 ): MonoTypeOperatorFunction<Event> {
-  return pipe(
-    announce<Event>({ name: 'versionGuard' }),
-    step((event, delivery) => {
-      const stored = storedVersion(delivery.view) ?? null;
-      if (stored === null) return event;
-      delivery.storedVersion = BigInt(stored);
-      if (event.version === null || !isStale(event.version, delivery.storedVersion, event)) return event;
-      delivery.decision = STALE;
-      return undefined;
-    }),
-  );
+  return stage({ name: 'versionGuard' }, (event: Event, delivery) => {
+    const stored = storedVersion(delivery.view) ?? null;
+    if (stored === null) return event;
+    delivery.storedVersion = BigInt(stored);
+    if (event.version === null || !isStale(event.version, delivery.storedVersion, event)) return event;
+    delivery.decision = STALE;
+    return undefined;
+  });
 }

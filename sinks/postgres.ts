@@ -1,4 +1,5 @@
 import type { Sql } from '../core/database.ts';
+import { RaceError } from '../core/failure.ts';
 import { closeLetters, openLetters, type Failure, type LetterStatus } from '../state/dead-letters.ts';
 import { markInInbox } from '../state/inbox.ts';
 import { deadLetterBundle, type Bundle } from '../state/outbox-bundles.ts';
@@ -16,6 +17,8 @@ export interface WaitingChanges {
 
 export interface LetterChanges {
   readonly failed: readonly Failure[];
+  /** Letters whose rejection had effects. If one exists already, so may the effects. */
+  readonly mustBeNew: readonly string[];
   readonly closed: readonly { id: string; status: LetterStatus }[];
 }
 
@@ -39,9 +42,10 @@ export async function writeBatch(
   target: Target,
   { marks, arrivals, outbox, waiting, letters }: BatchWrites,
 ): Promise<void> {
+  // An event that stopped waiting may have begun to wait again.
+  await removeWaiting(sql, waiting.removed);
   await Promise.all([
     markInInbox(sql, marks),
-    removeWaiting(sql, waiting.removed),
     rescheduleWaiting(sql, waiting.rescheduled),
     addWaiting(sql, target, waiting.added),
     recordArrivals(sql, arrivals),
@@ -49,6 +53,7 @@ export async function writeBatch(
   ]);
 
   const opened = await openLetters(sql, target, letters.failed);
+  if (!letters.mustBeNew.every((id) => opened.has(id))) throw new RaceError('The event was dead-lettered before');
   await closeLetters(sql, letters.closed);
   const deadLetters = letters.failed
     .filter(({ id }) => opened.has(id))

@@ -7,7 +7,7 @@
 import { backoffDelay, pause } from '../core/backoff.ts';
 import type { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
-import { persist, type Persistence } from '../core/repeat.ts';
+import { retryUntilDone, type RetryOptions } from '../core/repeat.ts';
 import { outboxTopics } from '../state/outbox.ts';
 import { RelayLease } from '../state/relay-lease.ts';
 import { isRefusal } from './kafka-publisher.ts';
@@ -24,7 +24,7 @@ export class Relay {
   readonly failures = new Map<string, string>();
   readonly #database: Database;
   readonly #publisher: Publisher;
-  readonly #persistence: Persistence;
+  readonly #retryOptions: RetryOptions;
   readonly #lease: RelayLease;
   readonly #sending = new Map<string, Promise<void>>();
   #nudge = new AbortController();
@@ -33,10 +33,10 @@ export class Relay {
   /** Pending while this process leaves the turn to others. */
   #standingAside: Promise<void> | undefined;
 
-  constructor(database: Database, publisher: Publisher, lease: number, persistence: Persistence) {
+  constructor(database: Database, publisher: Publisher, lease: number, retryOptions: RetryOptions) {
     this.#database = database;
     this.#publisher = publisher;
-    this.#persistence = persistence;
+    this.#retryOptions = retryOptions;
     this.#lease = new RelayLease(database, lease);
   }
 
@@ -52,11 +52,11 @@ export class Relay {
 
   /** Relays until the signal aborts, then sends a last page of each topic and hands the turn over. */
   async run(): Promise<void> {
-    const { signal } = this.#persistence;
+    const { signal } = this.#retryOptions;
     signal.addEventListener('abort', () => this.nudge());
     while (!signal.aborted) {
       if (this.#nudge.signal.aborted) this.#nudge = new AbortController();
-      await persist('read the outbox', this.#persistence, () => this.#startSending());
+      await retryUntilDone('read the outbox', this.#retryOptions, () => this.#startSending());
       await pause(Math.min(this.#pollIn, this.#lease.renewal), this.#nudge.signal);
       this.#pollIn = Math.min(QUIET_POLL_MS, this.#pollIn * SLOWING);
     }
@@ -66,7 +66,7 @@ export class Relay {
       await Promise.all(this.#sending.values());
       await this.#lease.release();
     } catch (err) {
-      this.#persistence.logger.warn({ err }, 'cannot hand over the relay; its lease will expire');
+      this.#retryOptions.logger.warn({ err }, 'cannot hand over the relay; its lease will expire');
     }
   }
 
@@ -78,7 +78,7 @@ export class Relay {
     this.#owner = false;
     // A lease that cannot be released expires.
     await this.#lease.release().catch(() => {});
-    await pause(Math.max(milliseconds, this.#lease.handover), this.#persistence.signal);
+    await pause(Math.max(milliseconds, this.#lease.handover), this.#retryOptions.signal);
     this.#standingAside = undefined;
   }
 
@@ -92,7 +92,7 @@ export class Relay {
   }
 
   async #send(topic: string): Promise<void> {
-    const { backoff, logger, signal } = this.#persistence;
+    const { backoff, logger, signal } = this.#retryOptions;
     const goOn = async () => !signal.aborted && (await this.#holdTurn());
     const onSent = () => {
       this.failures.delete(topic);

@@ -14,13 +14,14 @@ import {
 
 export type LetterStatus = 'open' | 'resolved' | 'superseded' | 'discarded';
 
-/** What a batch must know of a dead letter that is open or discarded. */
+/** What a batch must know of a dead letter. */
 export interface KnownLetter {
   readonly id: string;
   readonly fingerprint: string;
   readonly offset: number;
   readonly key: string | null;
   readonly version: bigint | null;
+  readonly code: string;
   readonly status: LetterStatus;
 }
 
@@ -45,11 +46,11 @@ export async function findLetters(
   { topology, pipeline }: PipelineId,
   wanted: { ids: readonly string[]; offsets: readonly number[]; keys: readonly string[] },
 ): Promise<KnownLetter[]> {
-  const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, status
+  const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, code, status
     FROM pin_stream.dead_letters`;
-  // The concatenations keep the planner on the index of ids and of keys, and OFFSET 0 on one probe for each position.
+  // The concatenations keep the planner on the index of keys, and OFFSET 0 on one probe for each position.
   const rows = await sql.query<WithVersionAsText<KnownLetter>>(
-    `${select} WHERE id = ANY($3::uuid[]) AND status || '' IN ('open', 'discarded')
+    `${select} WHERE id = ANY($3::uuid[])
      UNION SELECT letter.* FROM unnest($4::bigint[]) AS wanted, LATERAL (
        ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = wanted AND status IN ('open', 'discarded') OFFSET 0
      ) AS letter

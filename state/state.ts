@@ -9,6 +9,8 @@ import type { StreamEvent } from '../core/event.ts';
 export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
   /** Set it when Redis is the sink: a worker then refuses to start without `REDIS_URL`. */
   readonly needsRedis?: boolean;
+  /** A batch forbids sequential scans, hash joins and merge joins. Set this if `load` or `save` has SQL that needs them. */
+  readonly usesScans?: boolean;
   /**
    * Locks and reads all that `events` may need. `sql` is the batch's transaction. Unless Postgres blames the data,
    * a rejection of `load` or `save` is an outage: the partition pauses and tries again.

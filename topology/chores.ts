@@ -1,4 +1,4 @@
-import { repeat, type Persistence } from '../core/repeat.ts';
+import { repeat, type RetryOptions } from '../core/repeat.ts';
 import { overfullTopics } from '../state/outbox.ts';
 import { prune } from '../state/prune.ts';
 import { endStalledSessions } from '../state/stalled-sessions.ts';
@@ -13,18 +13,22 @@ const PRUNE_STEP_MS = 100;
 const PRUNE_REST_MS = 60_000;
 
 /** What a worker does beside its batches. Resolves once the signal has aborted and each chore has ended. */
-export async function runChores(engine: Engine, runners: readonly Runner[], persistence: Persistence): Promise<void> {
+export async function runChores(engine: Engine, runners: readonly Runner[], retryOptions: RetryOptions): Promise<void> {
   await Promise.all([
-    wakeWaitingEvents(engine, runners, persistence),
-    holdForOutbox(engine, runners, persistence),
-    pruneTables(engine, persistence),
-    endFrozenTransactions(engine, persistence),
+    wakeWaitingEvents(engine, runners, retryOptions),
+    holdForOutbox(engine, runners, retryOptions),
+    pruneTables(engine, retryOptions),
+    endFrozenTransactions(engine, retryOptions),
   ]);
 }
 
-async function wakeWaitingEvents(engine: Engine, runners: readonly Runner[], persistence: Persistence): Promise<void> {
+async function wakeWaitingEvents(
+  engine: Engine,
+  runners: readonly Runner[],
+  retryOptions: RetryOptions,
+): Promise<void> {
   const waker = new Waker(engine);
-  await repeat('try waiting events', persistence, async () => {
+  await repeat('try waiting events', retryOptions, async () => {
     const wakeable = runners.flatMap((runner) =>
       runner.topology.pipelines
         .filter((pipeline) => !runner.hold(pipeline))
@@ -36,7 +40,7 @@ async function wakeWaitingEvents(engine: Engine, runners: readonly Runner[], per
 }
 
 /** An idle worker adds nothing to the outbox, so it measures only after it has published, or while it is held. */
-function holdForOutbox(engine: Engine, runners: readonly Runner[], persistence: Persistence): Promise<void> {
+function holdForOutbox(engine: Engine, runners: readonly Runner[], retryOptions: RetryOptions): Promise<void> {
   const { config, database, logger, processor } = engine;
   const { limit } = config.settings.outbox;
   const topics = [
@@ -46,7 +50,7 @@ function holdForOutbox(engine: Engine, runners: readonly Runner[], persistence: 
   let overfull: readonly string[] = [];
   processor.reports$.subscribe((report) => (batches += fillsOutbox(report) ? 1 : 0));
 
-  return repeat('measure the outbox', persistence, async () => {
+  return repeat('measure the outbox', retryOptions, async () => {
     if (batches === measuredAfter && overfull.length === 0) return OUTBOX_POLL_MS;
     const [seen, before] = [batches, overfull];
     overfull = await overfullTopics(database, topics, limit);
@@ -59,16 +63,16 @@ function holdForOutbox(engine: Engine, runners: readonly Runner[], persistence: 
   });
 }
 
-function pruneTables({ config, database }: Engine, persistence: Persistence): Promise<void> {
+function pruneTables({ config, database }: Engine, retryOptions: RetryOptions): Promise<void> {
   const { retention } = config.settings;
-  return repeat('prune', persistence, async () => {
+  return repeat('prune', retryOptions, async () => {
     const more = await database.transaction((sql) => prune(sql, retention));
     return more ? PRUNE_STEP_MS : Math.min(PRUNE_REST_MS, retention.inbox, retention.deadLetters);
   });
 }
 
-function endFrozenTransactions({ database, logger }: Engine, persistence: Persistence): Promise<void> {
-  return repeat('look for stalled sessions', persistence, async () => {
+function endFrozenTransactions({ database, logger }: Engine, retryOptions: RetryOptions): Promise<void> {
+  return repeat('look for stalled sessions', retryOptions, async () => {
     const sessions = await endStalledSessions(database);
     if (sessions > 0) logger.warn({ sessions }, "ended a frozen worker's database sessions");
     return database.limits.idleTransactionTimeout / 2;

@@ -1,4 +1,5 @@
 import type { StreamRecord } from '../core/record.ts';
+import { Delivery } from '../operators/delivery.ts';
 import {
   discardMatching,
   queueLetters,
@@ -67,8 +68,10 @@ async function resubmitPage(engine: Engine, pipeline: ActivePipeline, ids: strin
   const open = (await searchLetters(engine.database, { ids }, { limit: ids.length })).map(({ id }) => id);
   const records = await readLetterRecords(engine.database, open);
   for (const [id, record] of records) outcomes.expect(id, pipeline.topology, record);
-  const items = ids.flatMap((id) => records.get(id) ?? []).map((record) => ({ record, resubmitted: true }));
-  await engine.processor.process(pipeline, items);
+  const deliveries = ids
+    .flatMap((id) => records.get(id) ?? [])
+    .map((record) => new Delivery(pipeline, record, { resubmitted: true }));
+  await engine.processor.process(pipeline, deliveries);
 }
 
 function* pagesOf(letters: readonly QueuedLetter[]): Generator<string[]> {

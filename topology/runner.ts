@@ -9,7 +9,7 @@ import { describeError } from '../core/describe-error.ts';
 import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
 import type { ActivePipeline, ActiveTopology } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
-import { Draw } from './draw.ts';
+import { Batch } from './batch/batch.ts';
 import type { Engine } from './engine.ts';
 import { Partition } from './partition.ts';
 
@@ -134,14 +134,14 @@ export class Runner {
         this.#timer = setTimeout(() => this.#dispatch(), Math.min(...startTimes) - now);
         return;
       }
-      this.#launch(leader.pipeline, companyOf(leader, free).sort(byWait));
+      this.#launch(leader.pipeline, sharingBatchWith(leader, free).sort(byWait));
     }
   }
 
   /** The earliest time for a batch that this partition leads. */
   #startTime(partition: Partition, free: readonly Partition[]): number {
-    const company = companyOf(partition, free);
-    const filled = partition.full || company.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
+    const sharing = sharingBatchWith(partition, free);
+    const filled = partition.full || sharing.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
     return Math.max(partition.outage?.retryAt ?? (filled ? 0 : this.#fillsUntil(partition)), this.#rateFreeAt);
   }
 
@@ -158,38 +158,38 @@ export class Runner {
 
   #launch(pipeline: ActivePipeline, candidates: readonly Partition[]): void {
     const now = performance.now();
-    const draw = new Draw(candidates, this.#batchLimit());
-    for (const partition of draw.partitions) {
+    const batch = new Batch(candidates, this.#batchLimit());
+    for (const partition of batch.partitions) {
       partition.busy = true;
       partition.readySince = now;
     }
     const { maxRate } = this.#tuning;
     // The batch before may have started a little late; making that up keeps the average at the limit.
     const slotStart = Math.max(this.#rateFreeAt, now - RATE_SLICE * 1000);
-    if (maxRate) this.#rateFreeAt = slotStart + (draw.items.length / maxRate) * 1000;
+    if (maxRate) this.#rateFreeAt = slotStart + (batch.deliveries.length / maxRate) * 1000;
 
-    const batch: Promise<void> = this.#process(pipeline, draw).then((error) => {
-      for (const partition of draw.partitions) {
+    const running: Promise<void> = this.#process(pipeline, batch).then((error) => {
+      for (const partition of batch.partitions) {
         partition.busy = false;
-        if (error !== undefined && draw.isUnfinished(partition)) this.#backOff(partition, error);
+        if (error !== undefined && batch.isUnfinished(partition)) this.#backOff(partition, error);
         else partition.outage = undefined;
       }
-      this.#batches.delete(batch);
+      this.#batches.delete(running);
       this.settled$.next(error);
       this.#dispatch();
     });
-    this.#batches.set(batch, { pipeline, startedAt: now });
+    this.#batches.set(running, { pipeline, startedAt: now });
   }
 
   /** Resolves to the outage that ended the batch, if one did. */
-  async #process(pipeline: ActivePipeline, draw: Draw): Promise<unknown> {
+  async #process(pipeline: ActivePipeline, batch: Batch): Promise<unknown> {
     try {
-      return await this.#engine.processor.process(pipeline, draw.items, {
+      return await this.#engine.processor.process(pipeline, batch.deliveries, {
         handled: (count) => {
-          draw.release(count);
-          if (!this.#stopped) for (const partition of draw.partitions) partition.regulate(this.#tuning.buffer);
+          batch.release(count);
+          if (!this.#stopped) for (const partition of batch.partitions) partition.regulate(this.#tuning.buffer);
         },
-        cancelled: () => this.#stopped || draw.partitions.every(({ revoked }) => revoked),
+        cancelled: () => this.#stopped || batch.partitions.every(({ revoked }) => revoked),
       });
     } catch (error) {
       return error ?? new Error('A state failed without an error');
@@ -211,6 +211,6 @@ export class Runner {
 const byWait = (a: Partition, b: Partition) => a.readySince - b.readySince;
 
 /** The partitions that may share a batch with `leader`, itself included. */
-function companyOf(leader: Partition, free: readonly Partition[]): Partition[] {
+function sharingBatchWith(leader: Partition, free: readonly Partition[]): Partition[] {
   return leader.outage ? [leader] : free.filter(({ pipeline, outage }) => pipeline === leader.pipeline && !outage);
 }

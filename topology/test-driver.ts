@@ -3,6 +3,7 @@ import type { Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { parseExactly, stringify } from '../codec/json.ts';
+import { Delivery } from '../operators/delivery.ts';
 import { migrate } from '../state/migrate.ts';
 import { resolveConfig } from './config/config.ts';
 import { age } from './config/units.ts';
@@ -96,13 +97,15 @@ export async function testTopology(
         throw new UsageError(`${topology.name} does not read ${topic}. It reads ${known}.`);
       }
       const place = { topic: pipeline.topic, partition: 0, timestamp: await readTime('now()') };
-      const items = given.map((record) => ({ record: { ...place, offset: nextOffset++, ...contentOf(record) } }));
+      const deliveries = given.map(
+        (record) => new Delivery(pipeline, { ...place, offset: nextOffset++, ...contentOf(record) }),
+      );
       const { maxEvents } = active.settings.batch;
-      for (let start = 0; start < items.length; start += maxEvents)
-        await engine.processor.process(pipeline, items.slice(start, start + maxEvents));
+      for (let start = 0; start < deliveries.length; start += maxEvents)
+        await engine.processor.process(pipeline, deliveries.slice(start, start + maxEvents));
       await drainWaiting(engine);
       const outcomes = new Map(results.map(({ record, outcome }) => [record.offset, outcome]));
-      return items.flatMap(({ record }) => outcomes.get(record.offset) ?? []);
+      return deliveries.flatMap(({ record }) => outcomes.get(record.offset) ?? []);
     },
 
     async advance(time) {

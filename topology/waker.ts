@@ -1,5 +1,6 @@
 import { pause } from '../core/backoff.ts';
 import { classifyFailure } from '../core/failure.ts';
+import { Delivery } from '../operators/delivery.ts';
 import { claimWaiting, extendClaim, findWork, wakeForArrivals } from '../state/waking.ts';
 import type { ActivePipeline } from './config/config.ts';
 import type { Engine } from './engine.ts';
@@ -65,7 +66,7 @@ async function tryBatch({ config, database, processor }: Engine, { pipeline, max
   try {
     await processor.process(
       pipeline,
-      claimed.map((waiting) => ({ record: waiting.record, waiting })),
+      claimed.map((waiting) => new Delivery(pipeline, waiting.record, { waiting })),
       { handled: (count) => (handled += count) },
     );
   } catch (error) {

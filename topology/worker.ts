@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { pause } from '../core/backoff.ts';
 import { KafkaAdmin } from '../kafka/admin.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
-import { persist } from '../core/repeat.ts';
+import { retryUntilDone } from '../core/repeat.ts';
 import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
 import { KafkaSource } from '../sources/kafka-source.ts';
@@ -86,19 +86,19 @@ export class Worker {
   /** Resolves after `stop`, once what was in flight is committed and the groups are left. */
   async run(): Promise<void> {
     const { config, database, logger } = this.engine;
-    const persistence = { backoff: config.settings.retry, logger, signal: this.#stopping.signal };
-    await persist('migrate', persistence, () =>
+    const retryOptions = { backoff: config.settings.retry, logger, signal: this.#stopping.signal };
+    await retryUntilDone('migrate', retryOptions, () =>
       (this.#options.migrate ? migrate : pendingMigrations)(database, config.migrations),
     );
     this.#enter('creating topics');
-    if (this.#options.createTopics) await persist('create topics', persistence, () => this.#createTopics());
+    if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
     this.#enter('running');
     if (this.#phase !== 'running') return;
 
     this.runners.forEach((runner, index) => this.#sources[index]?.start((feed) => runner.assign(feed)));
     logger.info({ topologies: config.topologies.map(({ name }) => name) }, 'worker started');
     const relaying = this.relay.run();
-    const chores = runChores(this.engine, this.runners, persistence);
+    const chores = runChores(this.engine, this.runners, retryOptions);
     // Only a wrongly declared pipeline fails a chore. The worker then stops like any other, and says why.
     let failure: Error | undefined;
     await Promise.race([chores, once(this.#stopping.signal, 'abort')]).catch((error: Error) => (failure = error));

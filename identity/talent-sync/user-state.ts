@@ -84,15 +84,10 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         },
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);
-          // Each sends its statements at once, so they run in this order.
-          await Promise.all([
-            phoneBook.freeHandedOver(),
-            changedUsers.update(sql, [...changed.values()].filter(isStored)),
-            newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin)),
-            access.save(),
-            blockAudit.insert(sql, audit),
-            syncStates.save(sql),
-          ]);
+          await phoneBook.freeHandedOver();
+          await changedUsers.update(sql, [...changed.values()].filter(isStored));
+          await newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin));
+          await Promise.all([access.save(), blockAudit.insert(sql, audit), syncStates.save(sql)]);
         },
       };
     },

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { Delivery } from '../../operators/delivery.ts';
 import { classifyFailure } from '../../core/failure.ts';
 import { tryWaitingEvents, Waker } from '../../topology/waker.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
@@ -48,7 +49,9 @@ test('G5: three workers that try one due event at once use one attempt, and the 
     await db.rows(MAKE_DUE);
     const holder = await begin(db, 'SELECT FROM pin_stream.waiting FOR UPDATE');
     const tries = workers.map(({ engine, pipelineOf }) =>
-      engine.processor.process(pipelineOf(user.topic), [{ record: recordOf(user), waiting }]),
+      engine.processor.process(pipelineOf(user.topic), [
+        new Delivery(pipelineOf(user.topic), recordOf(user), { waiting }),
+      ]),
     );
     await blocked(db, 3);
     await Promise.all([holder.commit(), ...tries]);

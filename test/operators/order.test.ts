@@ -1,4 +1,4 @@
-import { concatMap, delay, filter, map, of, take, toArray } from 'rxjs';
+import { concatMap, delay, filter, map, merge, of, share, shareReplay } from 'rxjs';
 import { apply, dedupe, fanOut, versionGuard } from '../../index.ts';
 import { accept, declare, decodeOrders, order, runPipe, verdict } from './pipe.ts';
 
@@ -34,15 +34,27 @@ test('filter, map and an asynchronous operator work before the state is loaded',
   ]);
 });
 
-test.each(
-  Object.entries({ delay: delay(0), concatMap: concatMap(async (event) => event), take: take(1), toArray: toArray() }),
-)('%s after the state is loaded is a usage error', async (name, operator) => {
-  const operators =
-    name === 'toArray' ? [decode, dedupe(), accept(), operator] : [decode, dedupe(), operator, accept()];
-  await expect(runPipe(operators, [order({}), order({})])).rejects.toMatchObject({
-    name: 'UsageError',
-    message: expect.stringContaining('Move it before dedupe()'),
-  });
+test.each(Object.entries({ delay: delay(0), concatMap: concatMap(async (event) => event) }))(
+  '%s after the state is loaded is a usage error',
+  async (_, operator) => {
+    await expect(runPipe([decode, dedupe(), operator, accept()], [order({})])).rejects.toMatchObject({
+      name: 'UsageError',
+      message:
+        'The pipeline of orders has an operator that delays events. Move it before dedupe(). Look after dedupe().',
+    });
+  },
+);
+
+test('an operator that remembers its first record is refused', async () => {
+  const refusal = 'no operator that shares or ignores its source. Look after decode().';
+  expect(() => declare([decode, shareReplay(1), accept()])).toThrow(refusal);
+  const operators = [decode, share({ resetOnComplete: false }), accept()];
+  await expect(runPipe(operators, [order({}), order({})])).rejects.toThrow(refusal);
+});
+
+test('a branch around a stage is refused', async () => {
+  const bypass = (decoded$) => merge(decoded$.pipe(accept()), decoded$);
+  await expect(runPipe([decode, bypass], [order({})])).rejects.toThrow('a branch that leads around');
 });
 
 test('a map that drops the event is a usage error', async () => {

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { apply, decode, int64, pipeline, topology } from '../../index.ts';
-import { runBack, runFront } from '../../topology/batch/pipe-runner.ts';
+import { Delivery } from '../../operators/delivery.ts';
 import { resolveConfig } from '../../topology/config/config.ts';
+import { runWithState } from '../../topology/pipe.ts';
 import { eventBuilder, toRecord, type TestEvent } from '../support/events.ts';
 
 export const Order = z.object({
@@ -28,14 +29,10 @@ export async function runPipe(
 ) {
   const declared = topology({ name: 'shop', group: 'shop', deadLetterTopic: 'dlq', pipelines: [declare(operators)] });
   const [active] = resolveConfig(config, [declared]).topologies[0].pipelines;
-  const entries = await runFront(
-    active,
-    events.map((event, offset) => ({ record: toRecord(event, offset) })),
-  );
-  runBack(active, (send) => {
-    for (const entry of entries) send(Object.assign(entry, { view }));
-  });
-  return entries;
+  const deliveries = events.map((event, offset) => new Delivery(active, toRecord(event, offset)));
+  await active.declaration.prepare(deliveries);
+  for (const delivery of deliveries) if (delivery.event) runWithState(delivery, view);
+  return deliveries;
 }
 
 export const verdict = ({ decision }) => decision?.reject ?? decision?.waitFor ?? decision?.outcome;

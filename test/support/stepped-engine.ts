@@ -1,4 +1,5 @@
 /** Engines that run side by side on one database, a batch at a time. */
+import { Delivery } from '../../operators/delivery.ts';
 import { drainWaiting } from '../../topology/replay.ts';
 import { afterTest } from './after-test.ts';
 import { outcomeLabel, startEngine, type TestEngine } from './engine.ts';
@@ -30,8 +31,9 @@ export function stepped(started: TestEngine) {
     history,
     /** Handles events of one topic as one batch, and resolves to their latest outcomes. */
     batch: async (events: TestEvent[], progress?: object) => {
-      const items = events.map((event) => ({ record: recordOf(event) }));
-      await engine.processor.process(pipelineOf(events[0].topic), items, progress);
+      const pipeline = pipelineOf(events[0].topic);
+      const deliveries = events.map((event) => new Delivery(pipeline, recordOf(event)));
+      await engine.processor.process(pipeline, deliveries, progress);
       return events.map((event) => history(event).at(-1));
     },
     takeOutbox: () => started.takeOutbox(),

@@ -1,15 +1,14 @@
 import type { Redis } from 'ioredis';
-import type { Database } from '../../core/database.ts';
+import { withScans, type Database, type Sql } from '../../core/database.ts';
+import { asHandler } from '../../core/failure.ts';
+import { byVersion, Delivery } from '../../operators/delivery.ts';
 import { writeBatch } from '../../sinks/postgres.ts';
 import { findInInbox, markInInbox } from '../../state/inbox.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport, StageTime } from '../report.ts';
-import { byVersion } from './entry.ts';
-import type { Item } from './item.ts';
-import { Judge } from './judge.ts';
-import { runBack, runFront } from './pipe-runner.ts';
-import { findCompanions, recall, type Companion } from './recall.ts';
+import { Decider } from './decider.ts';
+import { readHistory, storedEventsOfKeys } from './history.ts';
 
 export interface Stores {
   readonly database: Database;
@@ -17,83 +16,83 @@ export interface Stores {
   readonly marks: RedisMarks | undefined;
 }
 
+export interface AttemptOptions {
+  /** Leaves the stored events of the deliveries' keys out, to find which of them is at fault. */
+  readonly alone: boolean;
+  /** An attempt at these deliveries has lost a race. */
+  readonly isRetry: boolean;
+}
+
 export interface Committed {
   readonly report: BatchReport;
   /** Events that began to wait, and must be tried once more now that others can see them. */
-  readonly recheck: readonly Item[];
+  readonly recheck: readonly Delivery[];
   /** Whether an event created its aggregate. */
   readonly created: boolean;
 }
 
-/** One transaction for some items of one pipeline. If it fails, it has left nothing behind. */
+/** One transaction for some deliveries of one pipeline: decode, load, decide, write, commit. If it fails, it leaves nothing. */
 export class Attempt {
+  /** The deliveries and the stored events of their keys in version order, if there were any stored events. */
+  involved: readonly Delivery[] = [];
   readonly #pipeline: ActivePipeline;
-  readonly #items: readonly Item[];
-  readonly #alone: boolean;
+  readonly #deliveries: readonly Delivery[];
+  readonly #options: AttemptOptions;
   readonly #stages: StageTime[] = [];
   #lapStart = performance.now();
-  #involved: readonly Companion[] = [];
 
-  /** `alone` leaves the stored events of the items' keys out, to find which of them is at fault. */
-  constructor(pipeline: ActivePipeline, items: readonly Item[], alone: boolean) {
+  constructor(pipeline: ActivePipeline, deliveries: readonly Delivery[], options: AttemptOptions) {
     this.#pipeline = pipeline;
-    this.#items = items;
-    this.#alone = alone;
+    this.#deliveries = deliveries;
+    this.#options = options;
   }
 
-  /** The items and their companions in version order, if there were any companions. */
-  involved(): Item[] {
-    return this.#involved.toSorted(byVersion).map(({ item }) => item);
-  }
-
-  async run({ database, redis, marks }: Stores): Promise<Committed> {
+  async run(stores: Stores): Promise<Committed> {
     const pipeline = this.#pipeline;
-    const entries = await runFront(pipeline, this.#items);
+    await pipeline.declaration.prepare(this.#deliveries.filter(({ isPrepared }) => !isPrepared));
     this.#lap('decode');
-
-    const { judge, epoch, written } = await database.transaction(async (sql) => {
-      const memory = await recall(sql, marks, pipeline, entries);
-      const companions = this.#alone ? [] : await findCompanions(sql, memory, entries);
-      if (companions.length > 0) this.#involved = [...companions, ...entries];
-      const known = [
-        ...entries,
-        ...(await runFront(
-          pipeline,
-          companions.map(({ item }) => item),
-        )),
-      ];
-      const judge = new Judge(memory, pipeline.waitDelays, known);
-      this.#lap('dedupe');
-
-      const events = known.filter((entry) => judge.needsState(entry)).flatMap(({ event }) => event ?? []);
-      const state = events.length > 0 ? await pipeline.declaration.state.load(events, { sql, redis }) : undefined;
-      this.#lap('load');
-
-      runBack(pipeline, (send) => {
-        const pipe = { state, send };
-        for (const entry of entries) judge.decide(entry, pipe);
-      });
-      const written = judge.writes();
-      this.#lap('apply');
-
-      // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
-      // Marking such an event fails as a lost race, and the next attempt finds it a duplicate.
-      await markInInbox(sql, await findInInbox(sql, judge.rejected()));
-      await state?.save();
-      await writeBatch(sql, pipeline, written);
-      this.#lap('save');
-      return { judge, epoch: memory.epoch, written };
-    });
+    const { decider, epoch, written } = await stores.database.transaction((sql) => this.#handle(sql, stores));
     this.#lap('commit');
 
-    void marks?.mark(epoch, written.marks);
-    const report = {
-      topology: pipeline.topology,
-      pipeline: pipeline.pipeline,
-      results: judge.results,
-      stages: this.#stages,
+    void stores.marks?.mark(epoch, written.marks);
+    const { topology, pipeline: topic } = pipeline;
+    return {
+      report: { topology, pipeline: topic, results: decider.results, stages: this.#stages },
+      recheck: decider
+        .toRecheck()
+        .map(({ record, id, key }) => new Delivery(pipeline, record, { waiting: { id, key } })),
+      created: written.arrivals.length > 0,
     };
-    return { report, recheck: judge.toRecheck(), created: written.arrivals.length > 0 };
+  }
+
+  async #handle(sql: Sql, { redis, marks }: Stores) {
+    const [pipeline, deliveries, { alone, isRetry }] = [this.#pipeline, this.#deliveries, this.#options];
+    const { state } = pipeline.declaration;
+    const history = await readHistory(sql, marks, pipeline, deliveries, isRetry);
+    const stored = alone ? [] : await storedEventsOfKeys(sql, pipeline, history, deliveries);
+    await pipeline.declaration.prepare(stored);
+    if (stored.length > 0) this.involved = [...stored, ...deliveries].sort(byVersion);
+    const known = [...deliveries, ...stored];
+    const decider = new Decider(history, pipeline.waitDelays, known);
+    this.#lap('dedupe');
+
+    const asState = <Result>(work: () => Promise<Result>) => (state.usesScans ? withScans(sql, work) : work());
+    const events = known.filter((delivery) => decider.needsState(delivery)).flatMap(({ event }) => event ?? []);
+    const loaded = events.length > 0 ? await asState(() => state.load(events, { sql, redis })) : undefined;
+    this.#lap('load');
+
+    // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
+    asHandler(() => deliveries.forEach((delivery) => decider.decide(delivery, loaded)));
+    const written = decider.writes();
+    this.#lap('apply');
+
+    // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
+    // Marking such an event fails as a lost race, and the next attempt finds it a duplicate.
+    await markInInbox(sql, await findInInbox(sql, decider.rejected()));
+    if (loaded) await asState(() => loaded.save());
+    await writeBatch(sql, pipeline, written);
+    this.#lap('save');
+    return { decider, epoch: history.epoch, written };
   }
 
   #lap(stage: StageTime['stage']): void {

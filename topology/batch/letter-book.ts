@@ -1,14 +1,15 @@
-import type { Details } from '../../operators/decision.ts';
+import type { Details, Rejected } from '../../operators/decision.ts';
+import type { Delivery } from '../../operators/delivery.ts';
 import type { LetterChanges } from '../../sinks/postgres.ts';
 import type { Failure, KnownLetter, LetterStatus } from '../../state/dead-letters.ts';
 import { storable, toRecordRow } from '../../state/stored-record.ts';
-import type { Entry } from './entry.ts';
-import { isAbove } from './recall.ts';
+import { isAbove } from './history.ts';
 
-interface Letter extends Omit<KnownLetter, 'status'> {
+interface Letter extends Omit<KnownLetter, 'status' | 'code'> {
+  code: string;
   status: LetterStatus;
   /** Its record, decoded, if it may be tried again in this batch. */
-  entry?: Entry;
+  delivery?: Delivery;
 }
 
 const MAX_REASON_LENGTH = 500;
@@ -20,41 +21,50 @@ export class LetterBook {
   readonly #byKey = new Map<string | null, Letter[]>();
   readonly #failures = new Map<string, Failure>();
   readonly #closed = new Set<Letter>();
+  readonly #mustBeNew: string[] = [];
 
   constructor(known: readonly KnownLetter[]) {
     for (const letter of known) this.#add({ ...letter });
   }
 
-  /** Makes a letter's entry known, so that its aggregate's creation brings it back. */
-  enter(entry: Entry): void {
-    const letter = this.#letterOf(entry);
-    if (letter) letter.entry = entry;
+  /** Makes a letter's delivery known, so that its aggregate's creation brings it back. */
+  enter(delivery: Delivery): void {
+    const letter = this.#letterOf(delivery);
+    if (letter) letter.delivery = delivery;
   }
 
-  isDiscarded(entry: Entry): boolean {
-    return this.#letterOf(entry)?.status === 'discarded';
+  isDiscarded(delivery: Delivery): boolean {
+    return this.#letterOf(delivery)?.status === 'discarded';
   }
 
-  /** The entries of the aggregate's open letters that have a higher version. */
-  above(entry: Entry): Entry[] {
-    return this.#openFor(entry).flatMap((letter) =>
-      isAbove(letter.version, entry.version) ? (letter.entry ?? []) : [],
+  /** The deliveries of the aggregate's open letters that have a higher version. */
+  above(delivery: Delivery): Delivery[] {
+    return this.#openFor(delivery).flatMap((letter) =>
+      isAbove(letter.version, delivery.version) ? (letter.delivery ?? []) : [],
     );
   }
 
-  fail(entry: Entry, code: string, reason: string, details: Details | undefined): void {
-    const { id, fingerprint, version, record } = entry;
-    const labels = entry.labels();
+  /** Whether the topic delivers an event again that was rejected under this code before. */
+  isRepeat(delivery: Delivery, code: string): boolean {
+    return !delivery.resubmitted && this.#letterOf(delivery)?.code === storable(code);
+  }
+
+  fail(delivery: Delivery, { reject, reason, details, state, events }: Rejected<unknown, unknown>): void {
+    const code = storable(reject);
+    const { id, fingerprint, version, record } = delivery;
+    const labels = delivery.labels();
+    const known = this.#letterOf(delivery);
+    if (!known && (state !== undefined || events?.length)) this.#mustBeNew.push(id);
     const letter =
-      this.#letterOf(entry) ??
-      this.#add({ id, fingerprint, offset: record.offset, key: labels.key, version, status: 'open' });
+      known ?? this.#add({ id, fingerprint, offset: record.offset, key: labels.key, version, code, status: 'open' });
+    letter.code = code;
     letter.status = 'open';
-    if (entry.event && !entry.item.condemned) letter.entry = entry;
+    if (delivery.event && !delivery.failure) letter.delivery = delivery;
     this.#closed.delete(letter);
     this.#failures.set(letter.id, {
       // A letter keeps the record of its first failure.
       ...(this.#failures.get(letter.id) ?? { id: letter.id, fingerprint, ...labels, ...toRecordRow(record) }),
-      code: storable(code),
+      code,
       reason: reason.slice(0, MAX_REASON_LENGTH).replaceAll('\0', ''),
       details:
         details &&
@@ -63,13 +73,13 @@ export class LetterBook {
   }
 
   /** The event has been handled, so its own letter is done with. */
-  close(entry: Entry, status: 'resolved' | 'superseded'): void {
-    const letter = this.#letterOf(entry);
+  close(delivery: Delivery, status: 'resolved' | 'superseded'): void {
+    const letter = this.#letterOf(delivery);
     if (letter?.status === 'open') this.#close(letter, status);
   }
 
   /** Closes the aggregate's letters that this snapshot has overtaken. */
-  supersede(snapshot: Entry): void {
+  supersede(snapshot: Delivery): void {
     for (const letter of this.#openFor(snapshot)) {
       if (letter.version !== null && snapshot.version !== null && letter.version <= snapshot.version)
         this.#close(letter, 'superseded');
@@ -77,20 +87,20 @@ export class LetterBook {
   }
 
   changes(): LetterChanges {
-    return { failed: [...this.#failures.values()], closed: [...this.#closed] };
+    return { failed: [...this.#failures.values()], mustBeNew: this.#mustBeNew, closed: [...this.#closed] };
   }
 
   /** A record that could not be decoded then, and can now, has another id but the same fingerprint. */
-  #letterOf(entry: Entry): Letter | undefined {
+  #letterOf(delivery: Delivery): Letter | undefined {
     if (this.#byId.size === 0) return undefined;
     return (
-      this.#byId.get(entry.id) ??
-      this.#byOffset.get(entry.record.offset)?.find(({ fingerprint }) => fingerprint === entry.fingerprint)
+      this.#byId.get(delivery.id) ??
+      this.#byOffset.get(delivery.record.offset)?.find(({ fingerprint }) => fingerprint === delivery.fingerprint)
     );
   }
 
-  #openFor(entry: Entry): Letter[] {
-    return this.#byId.size === 0 ? [] : (this.#byKey.get(entry.key) ?? []).filter(({ status }) => status === 'open');
+  #openFor(delivery: Delivery): Letter[] {
+    return this.#byId.size === 0 ? [] : (this.#byKey.get(delivery.key) ?? []).filter(({ status }) => status === 'open');
   }
 
   #add(letter: Letter): Letter {

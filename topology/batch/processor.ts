@@ -1,11 +1,10 @@
 import { Subject, type Observable } from 'rxjs';
 import { classifyFailure, HandlerError } from '../../core/failure.ts';
 import type { Logger } from '../../core/logger.ts';
-import { rejectionFor } from '../../operators/delivery.ts';
+import type { Delivery } from '../../operators/delivery.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport } from '../report.ts';
 import { Attempt, type Committed, type Stores } from './attempt.ts';
-import type { Item } from './item.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
@@ -13,13 +12,13 @@ const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
 const TRIES_PER_EVENT = { race: 3, data: 2, timeout: 1 };
 
 export interface Progress {
-  /** The next `count` items are durably handled. `created`: their transaction created an aggregate. */
+  /** The next `count` deliveries are durably handled. `created`: their transaction created an aggregate. */
   handled?(count: number, created: boolean): void;
   /** Asked between transactions. */
   cancelled?(): boolean;
 }
 
-/** Gets items durably handled, in order. A failure narrows the batch until the event at fault stands alone. */
+/** Gets deliveries durably handled, in order. A failure narrows the batch until the event at fault stands alone. */
 export class Processor {
   readonly #stores: Stores;
   readonly #logger: Logger;
@@ -43,18 +42,23 @@ export class Processor {
   }
 
   /** Rejects on an outage, which no event is blamed for. `progress` has been told how far it got. */
-  process(pipeline: ActivePipeline, items: readonly Item[], progress: Progress = {}): Promise<void> {
-    return this.#settle(pipeline, items, progress, false);
+  process(pipeline: ActivePipeline, deliveries: readonly Delivery[], progress: Progress = {}): Promise<void> {
+    return this.#settle(pipeline, deliveries, progress, false);
   }
 
-  async #settle(pipeline: ActivePipeline, items: readonly Item[], progress: Progress, alone: boolean): Promise<void> {
-    const [first] = items;
+  async #settle(
+    pipeline: ActivePipeline,
+    deliveries: readonly Delivery[],
+    progress: Progress,
+    alone: boolean,
+  ): Promise<void> {
+    const [first] = deliveries;
     const failures = { race: 0, data: 0, timeout: 0 };
     while (first && !progress.cancelled?.()) {
-      const attempt = new Attempt(pipeline, items, alone);
+      const attempt = new Attempt(pipeline, deliveries, { alone, isRetry: failures.race > 0 });
       const ended = await this.#run(attempt);
       if ('recheck' in ended) {
-        progress.handled?.(items.length, ended.created);
+        progress.handled?.(deliveries.length, ended.created);
         return this.process(pipeline, ended.recheck);
       }
 
@@ -62,34 +66,30 @@ export class Processor {
       const kind = classifyFailure(error);
       if (kind === 'outage') throw error;
       this.#logger.debug(
-        { topology: pipeline.topology, topic: pipeline.topic, events: items.length, kind },
+        { topology: pipeline.topology, topic: pipeline.topic, events: deliveries.length, kind },
         'batch rolled back',
       );
-      if (++failures[kind] < (items.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
-      if (items.length > 1) {
-        const middle = Math.ceil(items.length / 2);
-        await this.#settle(pipeline, items.slice(0, middle), progress, alone);
-        return this.#settle(pipeline, items.slice(middle), progress, alone);
+      if (++failures[kind] < (deliveries.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
+      if (deliveries.length > 1) {
+        const middle = Math.ceil(deliveries.length / 2);
+        await this.#settle(pipeline, deliveries.slice(0, middle), progress, alone);
+        return this.#settle(pipeline, deliveries.slice(middle), progress, alone);
       }
-      if (kind === 'timeout' || first.condemned) throw error;
+      if (kind === 'timeout' || first.failure) throw error;
 
-      const involved = attempt.involved();
       const code =
         kind === 'race' ? 'CONCURRENCY_CONFLICT' : error instanceof HandlerError ? 'HANDLER_FAILED' : 'DATA_REFUSED';
-      if (involved.length === 0)
-        return this.#settle(
-          pipeline,
-          [{ ...first, condemned: rejectionFor(code, error, first.record) }],
-          progress,
-          true,
-        );
-      await this.#settleApart(pipeline, first, involved);
-      return progress.handled?.(1, false);
+      if (attempt.involved.length > 0) {
+        await this.#settleApart(pipeline, first, attempt.involved);
+        return progress.handled?.(1, false);
+      }
+      first.failure = first.rejectionFor(code, error);
+      return this.#settle(pipeline, deliveries, progress, true);
     }
   }
 
   /** Gives each of one key's events a transaction of its own. */
-  async #settleApart(pipeline: ActivePipeline, given: Item, suspects: readonly Item[]): Promise<void> {
+  async #settleApart(pipeline: ActivePipeline, given: Delivery, suspects: readonly Delivery[]): Promise<void> {
     let created = false;
     const handled = (_count: number, creates: boolean) => void (created ||= creates);
     for (const suspect of suspects) {

@@ -1,7 +1,7 @@
+import type { Delivery } from '../../operators/delivery.ts';
 import type { WaitingChanges } from '../../sinks/postgres.ts';
 import { storable, toRecordRow } from '../../state/stored-record.ts';
 import type { NextTry, WaitingEvent } from '../../state/waiting.ts';
-import type { Entry } from './entry.ts';
 
 type Schedule = Pick<WaitingEvent, 'code' | 'dependency' | 'attempts' | 'due'>;
 
@@ -10,8 +10,8 @@ export class WaitingBook {
   readonly #delays: readonly number[];
   readonly #stored: ReadonlySet<string>;
   readonly #schedules: Map<string, Schedule>;
-  readonly #byKey = new Map<string, Set<Entry>>();
-  readonly #nextTries = new Map<Entry, NextTry>();
+  readonly #byKey = new Map<string, Set<Delivery>>();
+  readonly #nextTries = new Map<Delivery, NextTry>();
   readonly #ended = new Set<string>();
 
   constructor(stored: readonly WaitingEvent[], delays: readonly number[]) {
@@ -20,52 +20,52 @@ export class WaitingBook {
     this.#schedules = new Map(stored.map((row) => [row.id, row]));
   }
 
-  /** Makes a stored event's entry known, so that it is tried with the others of its key. */
-  enter(entry: Entry): void {
-    this.#byKey.set(entry.key, (this.#byKey.get(entry.key) ?? new Set<Entry>()).add(entry));
+  /** Makes a stored event's delivery known, so that it is tried with the others of its key. */
+  enter(delivery: Delivery): void {
+    this.#byKey.set(delivery.key, (this.#byKey.get(delivery.key) ?? new Set<Delivery>()).add(delivery));
   }
 
   /** The schedule of this event, whichever delivery of it waits. */
-  scheduleOf(entry: Entry): Schedule | undefined {
-    return this.#schedules.size === 0 ? undefined : this.#schedules.get(entry.id);
+  scheduleOf(delivery: Delivery): Schedule | undefined {
+    return this.#schedules.size === 0 ? undefined : this.#schedules.get(delivery.id);
   }
 
-  /** Whether this very entry waits. */
-  holds(entry: Entry): boolean {
-    return this.#byKey.size > 0 && (this.#byKey.get(entry.key)?.has(entry) ?? false);
+  /** Whether this very delivery waits. */
+  holds(delivery: Delivery): boolean {
+    return this.#byKey.size > 0 && (this.#byKey.get(delivery.key)?.has(delivery) ?? false);
   }
 
-  of(entry: Entry): Entry[] {
-    return this.#byKey.size === 0 ? [] : [...(this.#byKey.get(entry.key) ?? [])];
+  of(delivery: Delivery): Delivery[] {
+    return this.#byKey.size === 0 ? [] : [...(this.#byKey.get(delivery.key) ?? [])];
   }
 
-  /** Lets the entry wait, or wait on. Returns false if that was its last attempt. */
-  defer(entry: Entry, code: string, waitFor: string): boolean {
-    const before = this.scheduleOf(entry);
+  /** Lets the delivery wait, or wait on. Returns false if that was its last attempt. */
+  defer(delivery: Delivery, code: string, waitFor: string): boolean {
+    const before = this.scheduleOf(delivery);
     const attempts = (before?.attempts ?? 0) + (before?.due ? 1 : 0);
-    const earlier = this.#nextTries.get(entry);
+    const earlier = this.#nextTries.get(delivery);
     const delay = !before || before.due ? this.#delays[attempts] : (earlier?.delay ?? null);
     if (delay === undefined) return false;
 
     const dependency = storable(waitFor);
     const recheck = dependency !== before?.dependency || (earlier?.recheck ?? false);
-    this.#schedules.set(entry.id, { code, dependency, attempts, due: false });
-    this.#nextTries.set(entry, { id: entry.id, code: storable(code), dependency, attempts, delay, recheck });
-    this.enter(entry);
+    this.#schedules.set(delivery.id, { code, dependency, attempts, due: false });
+    this.#nextTries.set(delivery, { id: delivery.id, code: storable(code), dependency, attempts, delay, recheck });
+    this.enter(delivery);
     return true;
   }
 
-  end(entry: Entry): void {
-    if (!this.holds(entry)) return;
-    this.#byKey.get(entry.key)?.delete(entry);
-    this.#schedules.delete(entry.id);
-    this.#nextTries.delete(entry);
-    if (this.#stored.has(entry.id)) this.#ended.add(entry.id);
+  end(delivery: Delivery): void {
+    if (!this.holds(delivery)) return;
+    this.#byKey.get(delivery.key)?.delete(delivery);
+    this.#schedules.delete(delivery.id);
+    this.#nextTries.delete(delivery);
+    if (this.#stored.has(delivery.id)) this.#ended.add(delivery.id);
   }
 
-  /** The entries that began to wait for something new. */
-  toRecheck(): Entry[] {
-    return [...this.#nextTries].filter(([, { recheck }]) => recheck).map(([entry]) => entry);
+  /** The deliveries that began to wait for something new. */
+  toRecheck(): Delivery[] {
+    return [...this.#nextTries].filter(([, { recheck }]) => recheck).map(([delivery]) => delivery);
   }
 
   changes(): WaitingChanges {
@@ -75,7 +75,12 @@ export class WaitingBook {
       rescheduled: [...this.#nextTries.values()].filter(({ id }) => keepsRow(id)),
       added: [...this.#nextTries]
         .filter(([{ id }]) => !keepsRow(id))
-        .map(([entry, nextTry]) => ({ ...nextTry, ...entry.labels(), key: entry.key, ...toRecordRow(entry.record) })),
+        .map(([delivery, nextTry]) => ({
+          ...nextTry,
+          ...delivery.labels(),
+          key: delivery.key,
+          ...toRecordRow(delivery.record),
+        })),
     };
   }
 }

@@ -1,15 +1,14 @@
 import type { Sql } from '../../core/database.ts';
+import { Delivery } from '../../operators/delivery.ts';
 import { findLetters, readLetterRecords, type KnownLetter } from '../../state/dead-letters.ts';
 import { findInInbox } from '../../state/inbox.ts';
 import { readOverview } from '../../state/overview.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import { lockWaiting, type WaitingEvent } from '../../state/waiting.ts';
 import type { ActivePipeline } from '../config/config.ts';
-import type { Entry } from './entry.ts';
-import type { Item } from './item.ts';
 
 /** What the engine remembers that bears on a batch. */
-export interface Memory {
+export interface History {
   readonly epoch: string;
   /** Inbox ids of events that were handled before. */
   readonly seen: Set<string>;
@@ -18,23 +17,21 @@ export interface Memory {
   readonly letters: readonly KnownLetter[];
 }
 
-/** A stored event of one of the batch's keys, which may have to be tried with it. */
-export interface Companion {
-  readonly item: Item;
-  readonly version: bigint | null;
-}
-
-/** The order matters: once the waiting rows are locked, whatever their last holder wrote is in view. */
-export async function recall(
+/**
+ * The order matters: once the waiting rows are locked, whatever their last holder wrote is in view. Closed dead letters
+ * seldom matter, so they are read only `withClosedLetters`, after a try that may have stumbled over one.
+ */
+export async function readHistory(
   sql: Sql,
   marks: RedisMarks | undefined,
   pipeline: ActivePipeline,
-  entries: readonly Entry[],
-): Promise<Memory> {
+  deliveries: readonly Delivery[],
+  withClosedLetters: boolean,
+): Promise<History> {
   const { epoch, hasWaiting, hasDeadLetters } = await readOverview(sql, pipeline);
-  const fresh = entries.filter(({ item }) => !item.waiting && !item.resubmitted);
+  const fresh = deliveries.filter(({ waiting, resubmitted }) => !waiting && !resubmitted);
   const seen = new Set(await marks?.find(epoch, inboxIds(fresh)));
-  const open = entries.filter(({ inboxId, item }) => !inboxId || !seen.has(inboxId) || item.waiting);
+  const open = deliveries.filter(({ inboxId, waiting }) => !inboxId || !seen.has(inboxId) || waiting);
   if (open.length === 0) return { epoch, seen, waiting: [], letters: [] };
 
   const keys = hasWaiting || hasDeadLetters ? [...new Set(open.map(({ key }) => key))] : [];
@@ -42,7 +39,7 @@ export async function recall(
   const waitingIds = waiting.map(({ id }) => id);
   for (const id of await findInInbox(sql, [...inboxIds(open), ...waitingIds])) seen.add(id);
   // An event that was waiting a moment ago may be a dead letter by now.
-  if (!hasDeadLetters && !hasWaiting) return { epoch, seen, waiting, letters: [] };
+  if (!hasDeadLetters && !hasWaiting && !withClosedLetters) return { epoch, seen, waiting, letters: [] };
 
   const letters = await findLetters(sql, pipeline, {
     ids: [...open.map(({ id }) => id), ...waitingIds],
@@ -52,15 +49,20 @@ export async function recall(
   return { epoch, seen, waiting, letters };
 }
 
-/** The waiting events of the entries' keys, and the open dead letters that an aggregate's creation would bring back. */
-export async function findCompanions(sql: Sql, memory: Memory, entries: readonly Entry[]): Promise<Companion[]> {
-  if (memory.waiting.length === 0 && memory.letters.length === 0) return [];
-  const present = new Set(entries.flatMap(({ item }) => item.waiting?.id ?? []));
-  const waiting = memory.waiting.filter(({ id }) => !present.has(id));
+/** The waiting events of the deliveries' keys, and the open dead letters that an aggregate's creation would bring back. */
+export async function storedEventsOfKeys(
+  sql: Sql,
+  pipeline: ActivePipeline,
+  history: History,
+  deliveries: readonly Delivery[],
+): Promise<Delivery[]> {
+  if (history.waiting.length === 0 && history.letters.length === 0) return [];
+  const present = new Set(deliveries.flatMap(({ waiting }) => waiting?.id ?? []));
+  const waiting = history.waiting.filter(({ id }) => !present.has(id));
 
-  const waitingIds = new Set(memory.waiting.map(({ id }) => id));
-  const byKey = Map.groupBy([...entries, ...waiting], ({ key }) => key);
-  const letters = memory.letters.filter(
+  const waitingIds = new Set(history.waiting.map(({ id }) => id));
+  const byKey = Map.groupBy([...deliveries, ...waiting], ({ key }) => key);
+  const letters = history.letters.filter(
     ({ id, status, key, version }) =>
       status === 'open' &&
       !waitingIds.has(id) &&
@@ -71,11 +73,10 @@ export async function findCompanions(sql: Sql, memory: Memory, entries: readonly
     letters.map(({ id }) => id),
   );
   return [
-    ...waiting.map((row) => ({ item: { record: row.record, waiting: row }, version: row.version })),
-    ...letters.flatMap(({ id, version }) => {
-      const record = records.get(id);
-      return record ? [{ item: { record, resubmitted: true }, version }] : [];
-    }),
+    ...waiting.map((row) => new Delivery(pipeline, row.record, { waiting: row })),
+    ...letters
+      .flatMap(({ id }) => records.get(id) ?? [])
+      .map((record) => new Delivery(pipeline, record, { resubmitted: true })),
   ];
 }
 
@@ -83,6 +84,6 @@ export function isAbove(version: bigint | null, other: bigint | null): boolean {
   return version !== null && other !== null && version > other;
 }
 
-function inboxIds(entries: readonly Entry[]): string[] {
-  return entries.map(({ inboxId }) => inboxId).filter((id) => id !== undefined);
+function inboxIds(deliveries: readonly Delivery[]): string[] {
+  return deliveries.map(({ inboxId }) => inboxId).filter((id) => id !== undefined);
 }

@@ -1,15 +1,22 @@
 import { z } from 'zod';
-import type { Decision } from './decision.ts';
-import type { WireSettings } from './delivery.ts';
-import { parseExactly, textOf } from '../codec/json.ts';
-import type { Metadata } from '../codec/metadata.ts';
-import { respellerFor, type Respell } from '../codec/property-case.ts';
+import { parseExactly, textOf } from './json.ts';
+import type { Metadata, MetadataReader } from './metadata.ts';
+import { respellerFor, type Respell } from './property-case.ts';
 
 /** One schema for all of a topic's records, or one for each event type. */
 export type Schemas = z.ZodType | Readonly<Record<string, z.ZodType>>;
 
+/** What the config says about reading one topic. */
+export interface ReadSettings {
+  readonly metadata: MetadataReader;
+  readonly maxEventBytes: number;
+  readonly ignoreEventTypes: ReadonlySet<string>;
+}
+
+/** An event's parts, or the decision that a record gives none. */
 export type Reading =
-  { readonly type: string; readonly messageId: string; readonly payload: unknown } | { readonly verdict: Decision };
+  | { readonly type: string; readonly messageId: string; readonly payload: unknown }
+  | { readonly decision: { readonly outcome: string } | { readonly reject: string; readonly reason: string } };
 
 interface Contract {
   readonly schema: z.ZodType;
@@ -17,11 +24,11 @@ interface Contract {
 }
 
 const NOT_JSON = Symbol('not JSON');
-const PASSED_OVER: Reading = { verdict: { outcome: 'skipped-ignored' } };
+const PASSED_OVER: Reading = { decision: { outcome: 'skipped-ignored' } };
 const UNKNOWN_TYPE: Reading = {
-  verdict: { reject: 'UNKNOWN_EVENT_TYPE', reason: 'The pipeline does not know this EventType.' },
+  decision: { reject: 'UNKNOWN_EVENT_TYPE', reason: 'The pipeline does not know this EventType.' },
 };
-const malformed = (reason: string): Reading => ({ verdict: { reject: 'MALFORMED_EVENT', reason } });
+const malformed = (reason: string): Reading => ({ decision: { reject: 'MALFORMED_EVENT', reason } });
 
 /** Reads a record's value against the schema of its event type. */
 export class RecordReader {
@@ -39,11 +46,11 @@ export class RecordReader {
   }
 
   /** Also completes `metadata` with the fields that the body holds. */
-  read(value: Buffer | null, metadata: Metadata, wire: WireSettings): Reading {
-    if (value === null) return { verdict: { outcome: 'skipped-tombstone' } };
+  read(value: Buffer | null, metadata: Metadata, wire: ReadSettings): Reading {
+    if (value === null) return { decision: { outcome: 'skipped-tombstone' } };
     if (value.length > wire.maxEventBytes) {
       const reason = `The value has ${value.length} bytes, and the limit is ${wire.maxEventBytes}.`;
-      return { verdict: { reject: 'EVENT_TOO_LARGE', reason } };
+      return { decision: { reject: 'EVENT_TOO_LARGE', reason } };
     }
     const body = parse(value, JSON.parse);
     if (!wire.metadata.addFromBody(metadata, body)) wire.metadata.addFromBody(metadata, parse(value, parseExactly));
@@ -84,7 +91,7 @@ function isSchema(schemas: Schemas): schemas is z.ZodType {
   return '_zod' in schemas;
 }
 
-/** `Talent.Contracts.UserBlockedEvent, Talent.Contracts` is `UserBlockedEvent`. */
+/** `Shop.Contracts.OrderPlaced, Shop.Contracts` is `OrderPlaced`. */
 function withoutNamespace(eventType: string): string {
   const [name = ''] = eventType.split(',', 1);
   return name.slice(name.lastIndexOf('.') + 1).trim();

@@ -1,0 +1,174 @@
+/**
+ * Decides a batch's events one at a time, in memory, and notes what the commit must write.
+ *
+ * An event is tried together with its key's waiting events, in version order. Each try ends in one of three ways:
+ * - handled: its change is kept, it gets an inbox mark, and its waiting row and dead letter go;
+ * - rejected: it becomes a dead letter, with no inbox mark, and its effects are kept the first time only;
+ * - deferred: it waits, or is rejected if that was its last attempt.
+ * An event that creates its aggregate brings the key's waiting events and newer dead letters back for another try. So
+ * does a dead letter that is applied at last: alone, it could undo the block that a newer letter has made.
+ */
+import type { StreamEvent } from '../../core/event.ts';
+import type { Decision } from '../../operators/decision.ts';
+import { byVersion, type Delivery } from '../../operators/delivery.ts';
+import type { BatchWrites } from '../../sinks/postgres.ts';
+import { Bundler } from '../../state/outbox-bundles.ts';
+import type { LoadedState } from '../../state/state.ts';
+import { storable } from '../../state/stored-record.ts';
+import { runWithState } from '../pipe.ts';
+import type { EventResult } from '../report.ts';
+import { LetterBook } from './letter-book.ts';
+import type { History } from './history.ts';
+import { WaitingBook } from './waiting-book.ts';
+
+type AnyDecision = Decision<unknown, unknown>;
+type Final = Exclude<AnyDecision, { waitFor: string }>;
+
+type Loaded = LoadedState<unknown, unknown, StreamEvent> | undefined;
+
+const DUPLICATE = { outcome: 'skipped-duplicate' };
+const FILTERED = { outcome: 'skipped-filtered' };
+
+export class Decider {
+  readonly results: EventResult[] = [];
+  readonly #seen: Set<string>;
+  readonly #waiting: WaitingBook;
+  readonly #letters: LetterBook;
+  readonly #tried = new Set<Delivery>();
+  readonly #marks: string[] = [];
+  readonly #rejected: string[] = [];
+  readonly #arrivals: string[] = [];
+  readonly #outbox = new Bundler();
+
+  constructor(history: History, waitDelays: readonly number[], known: readonly Delivery[]) {
+    this.#seen = history.seen;
+    this.#waiting = new WaitingBook(history.waiting, waitDelays);
+    this.#letters = new LetterBook(history.letters);
+    const arrival = new Map(history.waiting.map(({ id }, index) => [id, index]));
+    const stored = known.filter(({ waiting }) => waiting && arrival.has(waiting.id));
+    for (const delivery of stored.sort((a, b) => (arrival.get(a.id) ?? 0) - (arrival.get(b.id) ?? 0)))
+      this.#waiting.enter(delivery);
+    for (const delivery of known) if (delivery.resubmitted) this.#letters.enter(delivery);
+  }
+
+  /** Whether the delivery may reach its rule, and so needs its state loaded. */
+  needsState(delivery: Delivery): boolean {
+    return delivery.event !== undefined && !delivery.failure && !this.#wasHandled(delivery);
+  }
+
+  decide(delivery: Delivery, state: Loaded): void {
+    const { waiting, resubmitted } = delivery;
+    if (waiting && (!this.#waiting.holds(delivery) || this.#tried.has(delivery))) return;
+    const twin = waiting ? undefined : this.#waiting.scheduleOf(delivery);
+    if (twin) return this.#report(delivery, resubmitted ? 'waiting' : DUPLICATE.outcome, resubmitted ? twin : {});
+    if (!this.needsState(delivery)) return void this.#try(delivery, state);
+
+    const others = this.#waiting.of(delivery);
+    let queue = others.length === 0 ? [delivery] : inVersionOrder(others, [delivery]);
+    for (let next = queue.shift(); next; next = queue.shift()) {
+      if (!this.#try(next, state)) continue;
+      const letters = this.#letters.above(next).filter((letter) => !this.#waiting.scheduleOf(letter));
+      queue = inVersionOrder(this.#waiting.of(delivery), letters, queue);
+    }
+  }
+
+  writes(): BatchWrites {
+    const [waiting, letters] = [this.#waiting.changes(), this.#letters.changes()];
+    return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox.finish(), waiting, letters };
+  }
+
+  /** Inbox ids of the events that end as dead letters. */
+  rejected(): string[] {
+    return this.#rejected.filter((id) => !this.#seen.has(id));
+  }
+
+  /** The events that began to wait. Their dependency may have committed unseen meanwhile. */
+  toRecheck(): Delivery[] {
+    return this.#waiting.toRecheck();
+  }
+
+  #wasHandled(delivery: Delivery): boolean {
+    return this.#seen.has(delivery.inboxId ?? '') || this.#letters.isDiscarded(delivery);
+  }
+
+  /** Returns whether the key's stored events are due for another try. */
+  #try(delivery: Delivery, state: Loaded): boolean {
+    if (delivery.waiting) this.#tried.add(delivery);
+    const decision = this.#decisionOn(delivery, state);
+    const reopens =
+      'waitFor' in decision ? this.#defer(delivery, decision, state) : this.#conclude(delivery, decision, state);
+    if (delivery.event) delivery.clearTry();
+    return reopens;
+  }
+
+  #defer(delivery: Delivery, decision: Exclude<AnyDecision, Final>, state: Loaded): boolean {
+    const { code, reason, waitFor, stateIfExpired } = decision;
+    const before = this.#waiting.scheduleOf(delivery);
+    if (!this.#waiting.defer(delivery, code, waitFor))
+      return this.#conclude(delivery, { reject: code, reason, state: stateIfExpired }, state);
+    if (!before || before.due || before.code !== code)
+      this.#report(delivery, 'waiting', decision, before !== undefined);
+    return false;
+  }
+
+  #decisionOn(delivery: Delivery, state: Loaded): AnyDecision {
+    const { event, failure } = delivery;
+    if (this.#wasHandled(delivery)) return DUPLICATE;
+    if (failure) return failure;
+    if (event) runWithState(delivery, state?.read(event));
+    return delivery.decision ?? FILTERED;
+  }
+
+  #conclude(delivery: Delivery, decision: Final, state: Loaded): boolean {
+    const { event, inboxId } = delivery;
+    const retried = this.#waiting.holds(delivery);
+    this.#waiting.end(delivery);
+    if ('reject' in decision && this.#letters.isRepeat(delivery, decision.reject))
+      decision = { ...decision, state: undefined, events: undefined };
+    if (decision.state !== undefined && event) state?.keep(decision.state, event);
+    if (decision.events) for (const outgoing of delivery.outgoing) this.#outbox.add(outgoing);
+
+    if ('reject' in decision) {
+      if (inboxId) this.#rejected.push(inboxId);
+      this.#letters.fail(delivery, decision);
+      this.#report(delivery, decision.outcome ?? 'dead-lettered', { ...decision, code: decision.reject }, retried);
+      return false;
+    }
+    if (inboxId && decision !== DUPLICATE && decision !== FILTERED) {
+      this.#seen.add(inboxId);
+      this.#marks.push(inboxId);
+    }
+    this.#letters.close(delivery, decision.outcome === 'skipped-stale' ? 'superseded' : 'resolved');
+    if (decision.supersedes) this.#letters.supersede(delivery);
+    if (decision.creates !== undefined) this.#arrivals.push(storable(decision.creates));
+    this.#report(delivery, decision.outcome, decision, retried);
+    return decision.creates !== undefined || (delivery.resubmitted && decision.state !== undefined);
+  }
+
+  #report(
+    delivery: Delivery,
+    outcome: string,
+    told: Partial<Pick<EventResult, 'code' | 'reason' | 'warnings' | 'details'> & { events: unknown }>,
+    retried = false,
+  ): void {
+    this.results.push({
+      id: told.code || retried ? delivery.id : delivery.inboxId,
+      record: delivery.record,
+      metadata: delivery.metadata,
+      key: delivery.event?.key ?? null,
+      version: delivery.version,
+      storedVersion: delivery.storedVersion,
+      outcome,
+      code: told.code,
+      reason: told.reason,
+      warnings: told.warnings?.length ? [...delivery.warnings, ...told.warnings] : delivery.warnings,
+      details: told.details,
+      published: told.events ? delivery.outgoing.length : 0,
+      retried,
+    });
+  }
+}
+
+function inVersionOrder(...groups: readonly Delivery[][]): Delivery[] {
+  return [...new Set(([] as Delivery[]).concat(...groups))].sort(byVersion);
+}
