@@ -1,26 +1,12 @@
-import {
-  createTopicsV5,
-  decodeConsumerProtocolAssignment,
-  deleteGroupsV2,
-  deleteTopicsV4,
-  describeGroupsV4,
-} from '@platformatic/kafka';
+// These use the library's requests but not its `Admin`, which never gets past a frozen first broker (see cluster.ts).
 import { Cluster } from './cluster.ts';
 import type { KafkaConnection } from './connection.ts';
-import { hasCode, KafkaError, throughMoves } from './kafka-error.ts';
-import {
-  commitOffsets,
-  fetchCommitted,
-  listOffsets,
-  NOT_A_CURRENT_MEMBER,
-  offsetsByKey,
-  OUTSIDER,
-  partitionKey,
-  partitionsOf,
-  type LogPosition,
-  type PartitionOffset,
-  type TopicPartition,
-} from './offsets.ts';
+import { Group, NOT_A_CURRENT_MEMBER, OUTSIDER } from './group.ts';
+import { hasCode, isCode, KafkaError, throughMoves, throwIfRefused } from './kafka-error.ts';
+import { decodeAssignment } from './membership.ts';
+import { listOffsets, offsetsByKey, partitionKey } from './offsets.ts';
+import type { LogPosition, PartitionOffset, TopicPartition } from './offsets.ts';
+import { CREATE_TOPICS, DELETE_GROUPS, DELETE_TOPICS, DESCRIBE_GROUPS } from './requests.ts';
 
 export type { LogPosition, PartitionOffset, TopicPartition };
 
@@ -62,20 +48,14 @@ export class KafkaAdmin {
     topics: readonly string[],
     { partitions, replicationFactor = -1 }: { partitions: number; replicationFactor?: number },
   ): Promise<string[]> {
-    const layouts = await this.#cluster.layout(topics);
-    const missing = [...layouts].filter(([, layout]) => layout instanceof KafkaError).map(([name]) => name);
+    const layout = await this.#cluster.layout(topics);
+    const missing = [...new Set(topics)].filter((topic) => layout.problem(topic));
     if (missing.length === 0) return [];
-    const wanted = missing.map((name) => ({
-      name,
-      numPartitions: partitions,
-      replicationFactor,
-      assignments: [],
-      configs: [],
-    }));
-    const broker = await this.#cluster.controller();
-    const answer = await this.#cluster.call({ broker }, createTopicsV5.api, wanted, this.#timeout, false);
+    const shape = { numPartitions: partitions, replicationFactor, assignments: [], configs: [] };
+    const wanted = missing.map((name) => ({ name, ...shape }));
+    const answer = await this.#cluster.call({ broker: layout.controller }, CREATE_TOPICS, wanted, this.#timeout, false);
     for (const { name, errorCode, errorMessage } of answer.topics) {
-      check(errorCode, `topic ${name}`, 'TOPIC_ALREADY_EXISTS', errorMessage);
+      if (!isCode(errorCode, 'TOPIC_ALREADY_EXISTS')) throwIfRefused(errorCode, `topic ${name}`, errorMessage);
     }
     await throughMoves(() =>
       this.offsets(missing, 'latest').catch((error: unknown) => {
@@ -88,27 +68,26 @@ export class KafkaAdmin {
 
   /** A topic that does not exist is no error. */
   async deleteTopics(topics: readonly string[]): Promise<void> {
-    const broker = await this.#cluster.controller();
+    const { controller: broker } = await this.#cluster.layout([]);
     const names = [...new Set(topics)].map((name) => ({ name }));
-    const { responses } = await this.#cluster.call({ broker }, deleteTopicsV4.api, names, this.#timeout);
-    for (const { name, errorCode } of responses) check(errorCode, `topic ${name}`, 'UNKNOWN_TOPIC_OR_PARTITION');
+    const { responses } = await this.#cluster.call({ broker }, DELETE_TOPICS, names, this.#timeout);
+    for (const { name, errorCode } of responses) {
+      if (!isCode(errorCode, 'UNKNOWN_TOPIC_OR_PARTITION')) throwIfRefused(errorCode, `topic ${name}`);
+    }
   }
 
   offsets(topics: readonly string[], at: LogPosition): Promise<PartitionOffset[]> {
     return throughMoves(async () => {
-      const layouts = await this.#cluster.layout(topics);
-      return listOffsets(this.#cluster, layouts, partitionsOf(layouts, topics), at);
+      const layout = await this.#cluster.layout(topics);
+      return listOffsets(this.#cluster, layout, layout.partitions(topics), at);
     });
   }
 
   /** Leaves out the partitions that have no committed offset. */
-  committedOffsets(group: string, topics: readonly string[]): Promise<PartitionOffset[]> {
-    return throughMoves(async () => {
-      const offsets = await fetchCommitted(this.#cluster, await this.#cluster.coordinator(group), group);
-      return topics.flatMap((name) =>
-        offsets.filter(({ topic }) => topic === name).sort((a, b) => a.partition - b.partition),
-      );
-    });
+  async committedOffsets(group: string, topics: readonly string[]): Promise<PartitionOffset[]> {
+    const offsets = await this.#inGroup(group, (found) => found.committed());
+    offsets.sort((a, b) => a.partition - b.partition);
+    return topics.flatMap((name) => offsets.filter(({ topic }) => topic === name));
   }
 
   async lag(group: string, topics: readonly string[]): Promise<PartitionLag[]> {
@@ -122,52 +101,39 @@ export class KafkaAdmin {
     });
   }
 
-  groupMembers(group: string): Promise<GroupMember[]> {
-    return throughMoves(async () => {
-      const broker = await this.#cluster.coordinator(group);
-      const { groups } = await this.#cluster.call({ broker }, describeGroupsV4.api, [group], false);
-      const { errorCode, members } = groups[0]!;
-      check(errorCode, `group ${group}`, 'GROUP_ID_NOT_FOUND');
+  groupMembers(name: string): Promise<GroupMember[]> {
+    return this.#inGroup(name, async (group) => {
+      const { errorCode, members } = (await group.call({}, DESCRIBE_GROUPS, [name], false)).groups[0]!;
+      if (!isCode(errorCode, 'GROUP_ID_NOT_FOUND')) group.check(errorCode);
       return members.map(({ memberId, clientId, clientHost, memberAssignment }) => ({
         memberId,
         clientId,
         host: clientHost.replace(/^\//, ''),
-        partitions: decodeConsumerProtocolAssignment(memberAssignment).assignedPartitions.flatMap(
-          ({ topic, partitions }) => partitions.map((partition) => ({ topic, partition })),
-        ),
+        partitions: decodeAssignment(memberAssignment),
       }));
     });
   }
 
   /** Throws `GroupRunningError` if the group has members. The broker decides, so there is no race. */
-  setOffsets(group: string, offsets: readonly PartitionOffset[]): Promise<void> {
-    return throughMoves(async () => {
-      const broker = await this.#cluster.coordinator(group);
-      const [refusal] = (await commitOffsets(this.#cluster, broker, group, OUTSIDER, offsets)).values();
-      if (refusal) throw hasCode(refusal, ...NOT_A_CURRENT_MEMBER) ? new GroupRunningError(group) : refusal;
-    });
+  setOffsets(name: string, offsets: readonly PartitionOffset[]): Promise<void> {
+    return this.#inGroup(name, (group) => group.commit(OUTSIDER, offsets));
   }
 
   /** Throws `GroupRunningError` if the group has members. A group that does not exist is no error. */
-  deleteGroup(group: string): Promise<void> {
-    return throughMoves(async () => {
-      const broker = await this.#cluster.coordinator(group);
-      const { errorCode } = (await this.#cluster.call({ broker }, deleteGroupsV2.api, [group])).results[0]!;
-      try {
-        check(errorCode, `group ${group}`, 'GROUP_ID_NOT_FOUND');
-      } catch (error) {
-        throw hasCode(error, 'NON_EMPTY_GROUP') ? new GroupRunningError(group) : error;
-      }
+  deleteGroup(name: string): Promise<void> {
+    return this.#inGroup(name, async (group) => {
+      const { errorCode } = (await group.call({}, DELETE_GROUPS, [name])).results[0]!;
+      if (!isCode(errorCode, 'GROUP_ID_NOT_FOUND')) group.check(errorCode);
     });
   }
 
   async close(): Promise<void> {
     this.#cluster.close();
   }
-}
 
-function check(errorCode: number, subject: string, harmless: string, detail?: string | null): void {
-  if (errorCode === 0) return;
-  const error = new KafkaError(errorCode, subject, detail);
-  if (error.code !== harmless) throw error;
+  #inGroup<Result>(name: string, work: (group: Group) => Promise<Result>): Promise<Result> {
+    return throughMoves(() => work(new Group(this.#cluster, name))).catch((error: unknown) => {
+      throw hasCode(error, 'NON_EMPTY_GROUP', ...NOT_A_CURRENT_MEMBER) ? new GroupRunningError(name) : error;
+    });
+  }
 }

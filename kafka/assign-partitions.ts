@@ -1,3 +1,4 @@
+// The library's round robin ignores what each member subscribes to, which differs while a deploy adds a topic.
 import type { TopicPartition } from './offsets.ts';
 
 export interface Subscriber {

@@ -1,13 +1,14 @@
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
-import { hasCode, type KafkaError } from './kafka-error.ts';
-import { NOT_A_CURRENT_MEMBER, partitionKey, type PartitionOffset, type TopicPartition } from './offsets.ts';
+import { NOT_A_CURRENT_MEMBER } from './group.ts';
+import { hasCode } from './kafka-error.ts';
+import { partitionKey, type PartitionOffset, type TopicPartition } from './offsets.ts';
 import type { Problems } from './problems.ts';
 
 /** Each commit is a replicated write on the broker, so those within this time go together. */
 const GAP = 100;
 
-/** Sends offsets in the member's present generation, and returns the refusals by `partitionKey`. */
-export type SendOffsets = (offsets: PartitionOffset[]) => Promise<Map<string, KafkaError>>;
+/** Sends offsets in the member's present generation. */
+export type SendOffsets = (offsets: PartitionOffset[]) => Promise<void>;
 
 /** The offsets that are due, sent one request at a time and repeated until they are stored, replaced or dropped. */
 export class Commits {
@@ -54,10 +55,8 @@ export class Commits {
     const sent = [...this.#due];
     if (sent.length === 0) return true;
     try {
-      const refusals = await this.#send(sent.map(([, offset]) => offset));
-      for (const [key, offset] of sent) if (!refusals.has(key) && this.#due.get(key) === offset) this.#due.delete(key);
-      const [refusal] = refusals.values();
-      if (refusal) throw refusal;
+      await this.#send(sent.map(([, offset]) => offset));
+      for (const [key, offset] of sent) if (this.#due.get(key) === offset) this.#due.delete(key);
       this.#problems.clear('commit');
       return true;
     } catch (error) {

@@ -11,6 +11,10 @@ export interface BrokerAddress {
   readonly port: number;
 }
 
+export function addressOf({ host, port }: BrokerAddress): string {
+  return `${host}:${port}`;
+}
+
 /** How to reach a Kafka cluster. */
 export interface KafkaConnection {
   readonly brokers: readonly BrokerAddress[];

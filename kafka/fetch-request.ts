@@ -1,3 +1,4 @@
+// The library's request, with a parser that leaves the record batches as bytes for decode-batches.ts.
 import { createAPI, fetchV11, type Reader } from '@platformatic/kafka';
 import type { Cluster, Route } from './cluster.ts';
 import { partitionKey, READ_COMMITTED, type PartitionOffset } from './offsets.ts';
@@ -15,7 +16,6 @@ export interface FetchedPartition {
   readonly batches: Buffer;
 }
 
-/** The library's request, with a parser that leaves the record batches as bytes. */
 const rawFetch = createAPI<Parameters<typeof fetchV11.createRequest>, Map<string, FetchedPartition>>(
   fetchV11.api.key,
   fetchV11.api.version,
@@ -46,7 +46,7 @@ export function fetchPartitions(
       },
     ],
   }));
-  return cluster.call(route, rawFetch, route.hold, 1, FETCH_BYTES, READ_COMMITTED, ...NO_SESSION, topics, [], '');
+  return cluster.call(route, [rawFetch], route.hold, 1, FETCH_BYTES, READ_COMMITTED, ...NO_SESSION, topics, [], '');
 }
 
 function parseAnswer(reader: Reader): Map<string, FetchedPartition> {

@@ -1,10 +1,14 @@
+// The library's message stream cannot pause one partition, and still delivers those that were revoked.
+//
 // A partition is in one of these states: paused; ready; or busy, while its leader is looked up, it is in a fetch, or
 // it rests after a failure. Each broker has one long poll in flight, for all of its ready partitions. A poll cannot be
 // recalled, so a partition that becomes ready meanwhile goes in short polls on a second connection, until both have
 // returned and one long poll covers all again.
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
-import { addressOf, leaderOf, type Cluster, type Leader } from './cluster.ts';
-import { hasCode, KafkaError, throwIfRefused } from './kafka-error.ts';
+import type { Cluster } from './cluster.ts';
+import { addressOf } from './connection.ts';
+import { isCode, KafkaError, throwIfRefused } from './kafka-error.ts';
+import type { Leader } from './layout.ts';
 import { listOffsets, partitionKey, type PartitionOffset } from './offsets.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { decodeBatches, type Chunk } from './decode-batches.ts';
@@ -91,19 +95,19 @@ export class Fetcher {
     for (const reading of this.#readings) this.#deliver(reading);
     const ready = [...this.#readings].filter(({ busy, cursor, chunks }) => !busy && !cursor.paused && !chunks);
     for (const [address, readings] of Map.groupBy(ready, ({ leader }) => leader && addressOf(leader.broker))) {
-      if (address === undefined) void this.#locate(readings);
-      else if (!this.#polling.short.has(address)) void this.#poll(address, readings);
+      if (address === undefined) this.#locate(readings);
+      else if (!this.#polling.short.has(address)) this.#poll(address, readings);
     }
   }
 
-  async #locate(readings: Reading[]): Promise<void> {
-    const layouts = this.#cluster.layout(readings.map(({ topic }) => topic));
-    await this.#occupy(readings, async (reading) => {
-      reading.leader = leaderOf(await layouts, reading.topic, reading.partition);
-    });
+  #locate(readings: Reading[]): void {
+    const layout = this.#cluster.layout(readings.map(({ topic }) => topic));
+    for (const reading of readings) {
+      void this.#occupy(reading, async () => void (reading.leader = (await layout).leader(reading)));
+    }
   }
 
-  async #poll(address: string, readings: Reading[]): Promise<void> {
+  #poll(address: string, readings: Reading[]): void {
     const lane = this.#polling.long.has(address) ? 'short' : 'long';
     const route = { broker: readings[0]!.leader!.broker, lane, hold: POLL_MILLISECONDS[lane] };
     const wanted = readings.map(({ topic, partition, offset, leader }) => ({ topic, partition, offset, ...leader! }));
@@ -112,43 +116,33 @@ export class Fetcher {
       this.#polling[lane].delete(address);
       this.#schedule();
     });
-    await this.#occupy(readings, async (reading) => this.#accept(reading, (await answers).get(partitionKey(reading))));
+    for (const reading of readings) {
+      void this.#occupy(reading, async () => this.#accept(reading, (await answers).get(partitionKey(reading))));
+    }
   }
 
-  async #occupy(readings: Reading[], work: (reading: Reading) => Promise<void>): Promise<void> {
-    await Promise.all(
-      readings.map(async (reading) => {
-        reading.busy = true;
-        try {
-          await work(reading);
-          reading.busy = false;
-          this.#schedule();
-        } catch (error) {
-          await this.#rest(reading, error);
-        }
-      }),
-    );
+  async #occupy(reading: Reading, work: () => Promise<void>): Promise<void> {
+    reading.busy = true;
+    await work().catch((error: unknown) => this.#rest(reading, error));
+    reading.busy = false;
+    this.#schedule();
   }
 
   async #accept(reading: Reading, answer: FetchedPartition | undefined): Promise<void> {
     if (!this.#readings.has(reading)) return;
     const subject = `topic ${reading.topic}, partition ${reading.partition}`;
     if (!answer) throw new KafkaError('UNKNOWN_SERVER_ERROR', subject, 'the broker left it out of its answer');
-    try {
-      throwIfRefused(answer.errorCode, subject);
-    } catch (error) {
-      if (hasCode(error, 'OFFSET_OUT_OF_RANGE')) return this.#rewind(reading, error);
-      throw error;
-    }
+    if (isCode(answer.errorCode, 'OFFSET_OUT_OF_RANGE')) return this.#rewind(reading, subject);
+    throwIfRefused(answer.errorCode, subject);
     reading.cursor.end = answer.end;
     if (answer.batches.length === 0) return this.#succeed(reading);
     reading.chunks = decodeBatches(reading, answer.batches, answer.aborted, PARTITION_FETCH_BYTES);
   }
 
-  async #rewind(reading: Reading, refusal: unknown): Promise<void> {
-    const layouts = await this.#cluster.layout([reading.topic]);
-    const { offset: earliest } = (await listOffsets(this.#cluster, layouts, [reading], 'earliest'))[0]!;
-    if (earliest === reading.offset) throw refusal;
+  async #rewind(reading: Reading, subject: string): Promise<void> {
+    const layout = await this.#cluster.layout([reading.topic]);
+    const { offset: earliest } = (await listOffsets(this.#cluster, layout, [reading], 'earliest'))[0]!;
+    if (earliest === reading.offset) throw new KafkaError('OFFSET_OUT_OF_RANGE', subject);
     if (!this.#readings.has(reading)) return;
     reading.listener.outOfRange(reading.offset, earliest);
     reading.chunks = [{ records: [], nextOffset: earliest }].values();
@@ -165,7 +159,7 @@ export class Fetcher {
         if (this.#readings.delete(reading)) this.#readings.add(reading);
       }
     } catch (error) {
-      void this.#rest(reading, error);
+      void this.#occupy(reading, () => this.#rest(reading, error));
     }
   }
 
@@ -177,12 +171,9 @@ export class Fetcher {
   async #rest(reading: Reading, error: unknown): Promise<void> {
     const { closed } = this.#cluster;
     if (closed.aborted || !this.#readings.has(reading)) return;
-    reading.busy = true;
     reading.leader = reading.chunks = undefined;
     const failures = ++reading.failures;
     reading.listener.failed(error, failures);
     await pause(failures === 1 ? FIRST_RETRY : backoffDelay(this.#backoff, failures - 1), closed);
-    reading.busy = false;
-    this.#schedule();
   }
 }

@@ -1,3 +1,4 @@
+// The library's errors do not say which topic or group they are about.
 import { protocolErrors, protocolErrorsCodesById } from '@platformatic/kafka';
 import { pause } from '../core/backoff.ts';
 
@@ -33,8 +34,12 @@ export class KafkaError extends Error {
   }
 }
 
-export function throwIfRefused(errorCode: number, subject: string): void {
-  if (errorCode !== 0) throw new KafkaError(errorCode, subject);
+export function isCode(errorCode: number, name: string): boolean {
+  return protocolErrorsCodesById[errorCode] === name;
+}
+
+export function throwIfRefused(errorCode: number, subject: string, detail?: string | null): void {
+  if (errorCode !== 0) throw new KafkaError(errorCode, subject, detail);
 }
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {

@@ -5,18 +5,13 @@ import {
   decodeConsumerProtocolSubscription,
   encodeConsumerProtocolAssignment,
   encodeConsumerProtocolSubscription,
-  heartbeatV4,
-  joinGroupV5,
-  leaveGroupV3,
-  syncGroupV3,
+  type joinGroupV5,
 } from '@platformatic/kafka';
-import type { Cluster, TopicLayout } from './cluster.ts';
-import type { BrokerAddress } from './connection.ts';
-import { hasCode, KafkaError, throwIfRefused } from './kafka-error.ts';
-import { byTopic, type Committer, type TopicPartition } from './offsets.ts';
 import { assignPartitions } from './assign-partitions.ts';
-
-const PROTOCOL = 'roundrobin';
+import type { Committer, Group } from './group.ts';
+import { isCode } from './kafka-error.ts';
+import { byTopic, type TopicPartition } from './offsets.ts';
+import { HEARTBEAT, JOIN_GROUP, LEAVE_GROUP, SYNC_GROUP } from './requests.ts';
 
 /** One generation of the group, as this member sees it. */
 export interface Term extends Committer {
@@ -25,80 +20,43 @@ export interface Term extends Committer {
   readonly dealt: ReadonlyMap<string, number>;
 }
 
-export function partitionCount(layout: TopicLayout | undefined): number {
-  return layout instanceof KafkaError ? 0 : (layout?.length ?? 0);
-}
-
 export class Membership {
-  readonly #cluster: Cluster;
-  readonly #group: string;
+  readonly #group: Group;
   readonly #sessionTimeout: number;
-  #coordinator: BrokerAddress | undefined;
   #memberId = '';
   #left = false;
 
-  constructor(cluster: Cluster, group: string, sessionTimeout: number) {
-    this.#cluster = cluster;
+  constructor(group: Group, sessionTimeout: number) {
     this.#group = group;
     this.#sessionTimeout = sessionTimeout;
   }
 
-  /** Runs `work` against the group's coordinator, which is looked up again after any failure. */
-  async atCoordinator<Result>(work: (broker: BrokerAddress) => Promise<Result>): Promise<Result> {
-    try {
-      return await work((this.#coordinator ??= await this.#cluster.coordinator(this.#group)));
-    } catch (error) {
-      this.#coordinator = undefined;
-      throw error;
-    }
-  }
-
   /** Resolves once every member has joined and the partitions are dealt. */
-  join(topics: readonly string[]): Promise<Term> {
+  async join(topics: readonly string[]): Promise<Term> {
     const [group, timeout] = [this.#group, this.#sessionTimeout];
+    if (this.#left) throw new Error(`Kafka group ${group.name} has been left`);
+    const route = { lane: 'join', hold: timeout };
     const metadata = encodeConsumerProtocolSubscription({ version: 0, topics: [...topics] });
-    const protocols = [{ name: PROTOCOL, metadata }];
-    return this.atCoordinator(async (broker) => {
-      const route = { broker, lane: 'join', hold: timeout };
-      const ask = async () => {
-        if (this.#left) throw new Error(`Kafka group ${group} has been left`);
-        const request = [group, timeout, timeout, this.#memberId, null, 'consumer'] as const;
-        return this.#cluster.call(route, joinGroupV5.api, ...request, protocols);
-      };
-      let joined = await ask();
-      if (hasCode(new KafkaError(joined.errorCode, group), 'MEMBER_ID_REQUIRED')) {
-        this.#memberId = joined.memberId!;
-        joined = await ask();
-      }
-      this.#check(joined.errorCode);
+    const join = [group.name, timeout, timeout, this.#memberId, null, 'consumer'] as const;
+    const joined = await group.call(route, JOIN_GROUP, ...join, [{ name: 'roundrobin', metadata }]);
+    const memberId = (this.#memberId = joined.memberId || this.#memberId);
+    if (isCode(joined.errorCode, 'MEMBER_ID_REQUIRED')) return this.join(topics);
+    this.#check(joined.errorCode);
 
-      const { generationId: generation } = joined;
-      const memberId = (this.#memberId = joined.memberId!);
-      const { dealt, assignments } = await this.#deal(joined.members);
-      const request = [group, generation, memberId, null, null, null] as const;
-      const synced = await this.#cluster.call(route, syncGroupV3.api, ...request, assignments);
-      this.#check(synced.errorCode);
-      const partitions = decodeConsumerProtocolAssignment(synced.assignment).assignedPartitions.flatMap((assigned) =>
-        assigned.partitions.map((partition) => ({ topic: assigned.topic, partition })),
-      );
-      return { memberId, generation, partitions, dealt };
-    });
+    const { generationId: generation } = joined;
+    const { dealt, assignments } = await this.#deal(joined.members);
+    const synced = await group.call(route, SYNC_GROUP, group.name, generation, memberId, null, null, null, assignments);
+    this.#check(synced.errorCode);
+    return { memberId, generation, partitions: decodeAssignment(synced.assignment), dealt };
   }
 
-  heartbeat({ generation, memberId }: Term): Promise<void> {
-    return this.atCoordinator(async (broker) => {
-      const route = { broker, lane: 'group' };
-      this.#check((await this.#cluster.call(route, heartbeatV4.api, this.#group, generation, memberId)).errorCode);
-    });
+  async heartbeat({ generation, memberId }: Term): Promise<void> {
+    this.#check((await this.#group.call({}, HEARTBEAT, this.#group.name, generation, memberId)).errorCode);
   }
 
   async leave(): Promise<void> {
     this.#left = true;
-    if (!this.#memberId) return;
-    const members = [{ memberId: this.#memberId }];
-    await this.atCoordinator((broker) =>
-      this.#cluster.call({ broker, lane: 'group' }, leaveGroupV3.api, this.#group, members),
-    );
+    if (this.#memberId) await this.#group.call({}, LEAVE_GROUP, this.#group.name, [{ memberId: this.#memberId }]);
   }
 
   /** Only the leader is told the members, so the others deal nothing. */
@@ -108,24 +66,28 @@ export class Membership {
       topics: decodeConsumerProtocolSubscription(metadata!).topics,
     }));
     const topics = [...new Set(subscribers.flatMap((subscriber) => subscriber.topics))].sort();
-    const layouts = topics.length > 0 ? await this.#cluster.layout(topics) : undefined;
-    const dealt = new Map(topics.map((topic) => [topic, partitionCount(layouts?.get(topic))]));
-    const assignments = [...assignPartitions(subscribers, dealt)].map(([memberId, held]) => {
-      const assignedPartitions = byTopic(held).map(([topic, entries]) => ({
-        topic,
-        partitions: entries.map(({ partition }) => partition),
-      }));
-      return { memberId, assignment: encodeConsumerProtocolAssignment({ version: 0, assignedPartitions }) };
-    });
+    const layout = topics.length > 0 ? await this.#group.cluster.layout(topics) : undefined;
+    const dealt = new Map(topics.map((topic) => [topic, layout!.partitionCount(topic)]));
+    const assignments = [...assignPartitions(subscribers, dealt)].map(([memberId, held]) => ({
+      memberId,
+      assignment: encodeAssignment(held),
+    }));
     return { dealt, assignments };
   }
 
   #check(errorCode: number): void {
-    try {
-      throwIfRefused(errorCode, `group ${this.#group}`);
-    } catch (error) {
-      if (hasCode(error, 'UNKNOWN_MEMBER_ID')) this.#memberId = '';
-      throw error;
-    }
+    if (isCode(errorCode, 'UNKNOWN_MEMBER_ID')) this.#memberId = '';
+    this.#group.check(errorCode);
   }
+}
+
+function encodeAssignment(held: readonly TopicPartition[]): Buffer {
+  const topics = byTopic(held, ({ partition }) => partition);
+  const assignedPartitions = topics.map(({ name, partitions }) => ({ topic: name, partitions }));
+  return encodeConsumerProtocolAssignment({ version: 0, assignedPartitions });
+}
+
+export function decodeAssignment(bytes: Buffer): TopicPartition[] {
+  const { assignedPartitions } = decodeConsumerProtocolAssignment(bytes);
+  return assignedPartitions.flatMap(({ topic, partitions }) => partitions.map((partition) => ({ topic, partition })));
 }

@@ -1,3 +1,4 @@
+// The library's murmur2 works in BigInts, and takes about as long as encoding the whole record.
 import { crc32 } from 'node:zlib';
 
 /** `murmur2` is the default of Java clients, and `crc32` that of librdkafka and .NET. */
@@ -12,7 +13,6 @@ export function partitionOf(key: Buffer | string, count: number, partitioner: Pa
   return (murmur2(typeof key === 'string' ? Buffer.from(key) : key) & 0x7fffffff) % count;
 }
 
-/** The client library's version works in BigInts, and takes longer than encoding the whole record. */
 function murmur2(bytes: Buffer): number {
   const rest = bytes.length % 4;
   const whole = bytes.length - rest;

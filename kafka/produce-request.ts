@@ -1,3 +1,4 @@
+// The library's produce request takes only records, and encodes them itself. This one takes those of encode-batch.ts.
 import { createAPI, produceV7, Writer } from '@platformatic/kafka';
 
 const ALL_REPLICAS = -1;
@@ -22,12 +23,15 @@ function createRequest(topic: string, batches: PartitionBatch[], timeout: number
     );
 }
 
-/** The library's produce request, for batches that are already encoded. */
-export const produceBatches = createAPI<Parameters<typeof createRequest>, produceV7.ProduceResponse>(
-  produceV7.api.key,
-  produceV7.api.version,
-  createRequest,
-  produceV7.parseResponse,
-  false,
-  false,
-);
+const { key, version } = produceV7.api;
+
+export const PRODUCE = [
+  createAPI<Parameters<typeof createRequest>, produceV7.ProduceResponse>(
+    key,
+    version,
+    createRequest,
+    produceV7.parseResponse,
+    false,
+    false,
+  ),
+];

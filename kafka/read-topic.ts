@@ -1,7 +1,7 @@
 import { Cluster } from './cluster.ts';
 import type { KafkaConnection } from './connection.ts';
 import { throughMoves } from './kafka-error.ts';
-import { listOffsets, partitionsOf, type PartitionOffset } from './offsets.ts';
+import { listOffsets, type PartitionOffset } from './offsets.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { Fetcher, type Cursor } from './fetcher.ts';
 
@@ -71,11 +71,11 @@ async function findSpans(
   topics: readonly string[],
   { from = 0, to = Infinity, follow }: ReadRange,
 ): Promise<(PartitionOffset & { end: number })[]> {
-  const layouts = await cluster.layout(topics);
-  const partitions = partitionsOf(layouts, topics);
-  const starts = await listOffsets(cluster, layouts, partitions, from instanceof Date ? from : 'earliest');
-  const stops = to instanceof Date ? await listOffsets(cluster, layouts, partitions, to) : [];
-  const ends = await listOffsets(cluster, layouts, partitions, 'latest');
+  const layout = await cluster.layout(topics);
+  const partitions = layout.partitions(topics);
+  const starts = await listOffsets(cluster, layout, partitions, from instanceof Date ? from : 'earliest');
+  const stops = to instanceof Date ? await listOffsets(cluster, layout, partitions, to) : [];
+  const ends = await listOffsets(cluster, layout, partitions, 'latest');
   return starts.map((start, index) => {
     const present = ends[index]!.offset;
     const stop = to instanceof Date ? stops[index]!.offset : to;

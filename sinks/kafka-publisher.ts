@@ -1,11 +1,13 @@
-import { addressOf, Cluster, leaderOf, leadersOf, type TopicLayout } from '../kafka/cluster.ts';
-import type { BrokerAddress, KafkaConnection } from '../kafka/connection.ts';
-import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+// The library's producer reorders concurrent sends when it retries, and a key's events must keep their order.
 import type { OutboundRecord } from '../core/record.ts';
-import { RecordTooLargeError, type OnDurable, type Publisher } from './publisher.ts';
+import { Cluster } from '../kafka/cluster.ts';
+import { addressOf, type BrokerAddress, type KafkaConnection } from '../kafka/connection.ts';
 import { encodeBatch } from '../kafka/encode-batch.ts';
+import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+import type { Layout } from '../kafka/layout.ts';
 import { partitionOf, type Partitioner } from '../kafka/partition-of.ts';
-import { produceBatches } from '../kafka/produce-request.ts';
+import { PRODUCE } from '../kafka/produce-request.ts';
+import { RecordTooLargeError, type OnDurable, type Publisher } from './publisher.ts';
 
 export { partitionOf, type Partitioner };
 
@@ -37,7 +39,7 @@ interface Queue {
 export class KafkaPublisher implements Publisher {
   readonly #options: KafkaPublisherOptions;
   readonly #cluster: Cluster;
-  readonly #layouts = new Map<string, { layouts: Map<string, TopicLayout>; expires: number }>();
+  readonly #layouts = new Map<string, { layout: Layout; expires: number }>();
 
   constructor(options: KafkaPublisherOptions) {
     this.#options = options;
@@ -49,9 +51,9 @@ export class KafkaPublisher implements Publisher {
     let queues: Queue[] | undefined;
     await throughMoves(async () => {
       try {
-        const layouts = await this.#layout(topic);
-        queues ??= this.#distribute(records, leadersOf(layouts, topic).length, onDurable);
-        await this.#sendToLeaders(topic, layouts, queues);
+        const layout = await this.#layout(topic);
+        queues ??= this.#distribute(records, layout.partitions([topic]).length, onDurable);
+        await this.#sendToLeaders(topic, layout, queues);
       } catch (error) {
         this.#layouts.delete(topic);
         throw isRefusal(error) ? error : new Error(`Cannot write to topic ${topic}`, { cause: error });
@@ -63,12 +65,12 @@ export class KafkaPublisher implements Publisher {
     this.#cluster.close();
   }
 
-  async #layout(topic: string): Promise<Map<string, TopicLayout>> {
+  async #layout(topic: string): Promise<Layout> {
     const known = this.#layouts.get(topic);
-    if (known && known.expires > performance.now()) return known.layouts;
-    const layouts = await this.#cluster.layout([topic]);
-    this.#layouts.set(topic, { layouts, expires: performance.now() + LAYOUT_LIFETIME });
-    return layouts;
+    if (known && known.expires > performance.now()) return known.layout;
+    const layout = await this.#cluster.layout([topic]);
+    this.#layouts.set(topic, { layout, expires: performance.now() + LAYOUT_LIFETIME });
+    return layout;
   }
 
   /** The records of one send that have no key stay together, on a partition drawn at random. */
@@ -80,8 +82,8 @@ export class KafkaPublisher implements Publisher {
   }
 
   /** Settles only when nothing is in flight any more. */
-  async #sendToLeaders(topic: string, layouts: Map<string, TopicLayout>, queues: Queue[]): Promise<void> {
-    const brokerOf = ({ partition }: Queue) => leaderOf(layouts, topic, partition).broker;
+  async #sendToLeaders(topic: string, layout: Layout, queues: Queue[]): Promise<void> {
+    const brokerOf = ({ partition }: Queue) => layout.leader({ topic, partition }).broker;
     const unsent = queues.filter(({ records }) => records.length > 0);
     const byLeader = [...Map.groupBy(unsent, (queue) => addressOf(brokerOf(queue))).values()];
     const results = await Promise.allSettled(byLeader.map((led) => this.#drain(topic, brokerOf(led[0]!), led)));
@@ -93,7 +95,7 @@ export class KafkaPublisher implements Publisher {
     // The broker gives up on its replicas before we give up on the broker, so that its reason reaches us.
     const timeout = Math.ceil(this.#options.connection.requestTimeout * 0.8);
     for (let batches = nextBatches(queues); batches.length > 0; batches = nextBatches(queues)) {
-      const { responses } = await this.#cluster.call(route, produceBatches, topic, batches, timeout);
+      const { responses } = await this.#cluster.call(route, PRODUCE, topic, batches, timeout);
       const codes = new Map(responses[0]?.partitionResponses.map(({ index, errorCode }) => [index, errorCode]));
       let failure: Error | undefined;
       for (const { queue, partition, count, bytes } of batches) {

@@ -2,27 +2,19 @@
 // join again when the broker or the topics ask for it. The other watches the topics. Reading goes on during a rejoin;
 // a partition is revoked when the new deal lacks it, or when someone else may have held it in between.
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
-import { Cluster } from '../kafka/cluster.ts';
-import type { KafkaConnection } from '../kafka/connection.ts';
-import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
-import {
-  commitOffsets,
-  fetchCommitted,
-  listOffsets,
-  NOT_A_CURRENT_MEMBER,
-  offsetsByKey,
-  partitionKey,
-  type LogPosition,
-  type PartitionOffset,
-} from '../kafka/offsets.ts';
 import type { Logger } from '../core/logger.ts';
-import type { AssignPartition, Source } from './source.ts';
+import { Cluster } from '../kafka/cluster.ts';
 import { Commits } from '../kafka/commits.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
 import { Fetcher } from '../kafka/fetcher.ts';
-import { Membership, partitionCount, type Term } from '../kafka/membership.ts';
-import { OwnedPartitions } from './owned-partitions.ts';
+import { Group, NOT_A_CURRENT_MEMBER } from '../kafka/group.ts';
+import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+import { Membership, type Term } from '../kafka/membership.ts';
+import { listOffsets, offsetsByKey, partitionKey, type LogPosition, type PartitionOffset } from '../kafka/offsets.ts';
 import { pinStart } from '../kafka/pin-start.ts';
 import { Problems } from '../kafka/problems.ts';
+import { OwnedPartitions } from './owned-partitions.ts';
+import type { AssignPartition, Source } from './source.ts';
 
 const LONGEST_HEARTBEAT_INTERVAL = 3000;
 /** How long `stop` waits for a silent broker. */
@@ -48,6 +40,7 @@ export class KafkaSource implements Source {
   readonly #memberBackoff: Backoff;
   readonly #logger: Logger;
   readonly #cluster: Cluster;
+  readonly #group: Group;
   readonly #membership: Membership;
   readonly #problems: Problems;
   readonly #commits: Commits;
@@ -73,7 +66,8 @@ export class KafkaSource implements Source {
     this.#cluster = cluster;
     this.#problems = problems;
     this.#commits = commits;
-    this.#membership = new Membership(cluster, group, sessionTimeout);
+    this.#group = new Group(cluster, group);
+    this.#membership = new Membership(this.#group, sessionTimeout);
     this.#owned = new OwnedPartitions({ fetcher: new Fetcher(cluster, backoff), commits, problems, logger });
   }
 
@@ -126,7 +120,7 @@ export class KafkaSource implements Source {
   }
 
   async #join(): Promise<void> {
-    if (!this.#hasJoined) await this.#membership.atCoordinator((at) => pinStart(this.#cluster, at, this.#options));
+    if (!this.#hasJoined) await pinStart(this.#group, this.#options.topics, this.#options.startFrom);
     await this.#commits.flush();
     const term = await this.#membership.join(this.#options.topics);
     const unbroken = term.memberId === this.#term?.memberId && term.generation - this.#term.generation <= 1;
@@ -145,9 +139,7 @@ export class KafkaSource implements Source {
   async #takeUpPartitions(assign: AssignPartition): Promise<void> {
     const gained = this.#term?.partitions.filter((partition) => !this.#owned.has(partition)) ?? [];
     if (gained.length === 0) return;
-    const committed = offsetsByKey(
-      await this.#membership.atCoordinator((at) => fetchCommitted(this.#cluster, at, this.#options.group)),
-    );
+    const committed = offsetsByKey(await this.#group.committed());
     if (this.#stopping.signal.aborted) return;
     for (const partition of gained) this.#owned.gain(partition, committed.get(partitionKey(partition)), assign);
   }
@@ -160,23 +152,22 @@ export class KafkaSource implements Source {
 
   async #watchTopics(): Promise<void> {
     const term = this.#term;
-    const layouts = await this.#cluster.layout([...this.#options.topics, ...(term?.dealt.keys() ?? [])]);
+    const layout = await this.#cluster.layout([...this.#options.topics, ...(term?.dealt.keys() ?? [])]);
     for (const topic of this.#options.topics) {
-      const layout = layouts.get(topic);
-      if (layout instanceof KafkaError) this.#problems.report(`topic ${topic}`, layout);
+      const problem = layout.problem(topic);
+      if (problem) this.#problems.report(`topic ${topic}`, problem);
       else this.#problems.clear(`topic ${topic}`);
     }
-    const changed = term?.dealt.entries().some(([topic, count]) => partitionCount(layouts.get(topic)) !== count);
+    const changed = term?.dealt.entries().some(([topic, count]) => layout.partitionCount(topic) !== count);
     if (changed && term === this.#term) this.#mustJoin = true;
     // This only keeps `lag` fresh. A fault that matters shows when the partition is fetched again.
-    this.#owned.learnEnds(await listOffsets(this.#cluster, layouts, this.#owned.paused(), 'latest').catch(() => []));
+    this.#owned.learnEnds(await listOffsets(this.#cluster, layout, this.#owned.paused(), 'latest').catch(() => []));
   }
 
   /** The generation is read together with the offsets, before anything is awaited. */
-  async #commit(offsets: PartitionOffset[]): Promise<Map<string, KafkaError>> {
-    const [term, { group }] = [this.#term, this.#options];
-    if (!term) throw new KafkaError('UNKNOWN_MEMBER_ID', `group ${group}`);
-    return this.#membership.atCoordinator((at) => commitOffsets(this.#cluster, at, group, term, offsets));
+  async #commit(offsets: PartitionOffset[]): Promise<void> {
+    if (!this.#term) throw new KafkaError('UNKNOWN_MEMBER_ID', `group ${this.#group.name}`);
+    await this.#group.commit(this.#term, offsets);
   }
 
   async #stop(): Promise<void> {

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { leaveGroupV3 } from '@platformatic/kafka';
 import { Cluster } from '../../../kafka/cluster.ts';
+import { Group } from '../../../kafka/group.ts';
+import { LEAVE_GROUP } from '../../../kafka/requests.ts';
 import { kafkaConnection } from '../../../kafka/connection.ts';
 import { assignPartitions } from '../../../kafka/assign-partitions.ts';
 import { connectKafka, uniqueName } from '../../support/kafka.ts';
@@ -68,7 +69,7 @@ test('a member that was expelled without knowing commits nothing, and starts aga
   // To the broker, this is the same as a session that has expired.
   const cluster = new Cluster(kafkaConnection(kafka.brokers, {}));
   const { members } = (await kafka.admin.describeGroups([worker.group])).groups[0];
-  await cluster.call({ broker: await cluster.coordinator(worker.group) }, leaveGroupV3.api, worker.group, members);
+  await new Group(cluster, worker.group).call({}, LEAVE_GROUP, worker.group, members);
   cluster.close();
   before.feed.commit(2);
 

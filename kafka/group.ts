@@ -1,0 +1,82 @@
+// The library's `Admin` commits only as an outsider and with no metadata, and its `Consumer` only for its own streams.
+import type { Cluster, Route } from './cluster.ts';
+import type { BrokerAddress } from './connection.ts';
+import { KafkaError } from './kafka-error.ts';
+import { byTopic, type PartitionOffset } from './offsets.ts';
+import { FIND_COORDINATOR, OFFSET_COMMIT, OFFSET_FETCH, type Request } from './requests.ts';
+
+/** Who commits. The broker refuses a member or generation that is out of date. */
+export interface Committer {
+  readonly memberId: string;
+  readonly generation: number;
+}
+
+/** May commit only while the group has no members. */
+export const OUTSIDER: Committer = { memberId: '', generation: -1 };
+
+/** The codes that refuse a request because of who sent it. */
+export const NOT_A_CURRENT_MEMBER = ['UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION', 'REBALANCE_IN_PROGRESS'];
+
+/** A consumer group's coordinator, which is looked up again after any failure, and the offsets that it keeps. */
+export class Group {
+  readonly cluster: Cluster;
+  readonly name: string;
+  #coordinator: BrokerAddress | undefined;
+
+  constructor(cluster: Cluster, name: string) {
+    this.cluster = cluster;
+    this.name = name;
+  }
+
+  /** Every offset that the group has committed. */
+  async committed(): Promise<PartitionOffset[]> {
+    const answer = await this.call({}, OFFSET_FETCH, [{ groupId: this.name, topics: null }], false);
+    this.check(answer.errorCode);
+    return answer.topics.flatMap(({ name: topic, partitions }) =>
+      partitions.flatMap(({ partitionIndex: partition, committedOffset, errorCode }) => {
+        this.check(errorCode, topic);
+        return committedOffset < 0n ? [] : [{ topic, partition, offset: Number(committedOffset) }];
+      }),
+    );
+  }
+
+  /** Throws the first refusal. The offsets that were not refused are stored all the same. */
+  async commit({ generation, memberId }: Committer, offsets: readonly PartitionOffset[]): Promise<void> {
+    const topics = byTopic(offsets, ({ partition, offset }) => ({
+      partitionIndex: partition,
+      committedOffset: BigInt(offset),
+      committedLeaderEpoch: -1,
+      committedMetadata: null,
+    }));
+    const answer = await this.call({}, OFFSET_COMMIT, this.name, generation, memberId, null, topics);
+    for (const { name, partitions } of answer.topics)
+      for (const { errorCode } of partitions) this.check(errorCode, name);
+  }
+
+  /** The caller passes the answer's error codes to `check`. */
+  async call<Args extends unknown[], Answer>(
+    route: Omit<Route, 'broker'>,
+    request: Request<Args, Answer>,
+    ...args: Args
+  ): Promise<Answer> {
+    try {
+      const broker = (this.#coordinator ??= await this.#findCoordinator());
+      return await this.cluster.call({ broker, lane: 'group', ...route }, request, ...args);
+    } catch (error) {
+      this.#coordinator = undefined;
+      throw error;
+    }
+  }
+
+  check(errorCode: number, topic?: string): void {
+    if (errorCode === 0) return;
+    this.#coordinator = undefined;
+    throw new KafkaError(errorCode, `group ${this.name}${topic ? `, topic ${topic}` : ''}`);
+  }
+
+  async #findCoordinator(): Promise<BrokerAddress> {
+    const coordinator = (await this.cluster.callAny(FIND_COORDINATOR, 0, [this.name])).coordinators[0]!;
+    this.check(coordinator.errorCode);
+    return coordinator;
+  }
+}

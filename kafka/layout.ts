@@ -1,0 +1,61 @@
+// The library's `metadata` fails as a whole when one topic is missing or one partition has no leader, so that one
+// topic's trouble would stall the others. Here each has its own answer.
+import type { metadataV12 } from '@platformatic/kafka';
+import type { BrokerAddress } from './connection.ts';
+import { KafkaError } from './kafka-error.ts';
+import type { TopicPartition } from './offsets.ts';
+
+export interface Leader {
+  readonly broker: BrokerAddress;
+  readonly epoch: number;
+}
+
+type Metadata = Pick<metadataV12.MetadataResponse, 'brokers' | 'topics' | 'controllerId'>;
+
+/** Which broker leads each partition of some topics, as one broker saw it at one moment. */
+export class Layout {
+  readonly controller: BrokerAddress;
+  readonly #topics = new Map<string, { errorCode: number; leaders: (Leader | undefined)[] }>();
+
+  constructor({ brokers, topics, controllerId }: Metadata) {
+    const byId = new Map(brokers.map((broker) => [broker.nodeId, broker]));
+    this.controller = byId.get(controllerId) ?? brokers[0]!;
+    for (const { name, errorCode, partitions } of topics) {
+      const leaders = [];
+      for (const { partitionIndex, leaderId, leaderEpoch: epoch } of partitions) {
+        const broker = byId.get(leaderId);
+        leaders[partitionIndex] = broker && { broker, epoch };
+      }
+      this.#topics.set(name!, { errorCode, leaders });
+    }
+  }
+
+  /** Why a topic cannot be used, such as that it is missing or forbidden. */
+  problem(topic: string): KafkaError | undefined {
+    const code = this.#topics.get(topic)?.errorCode ?? 'UNKNOWN_TOPIC_OR_PARTITION';
+    return code === 0 ? undefined : new KafkaError(code, `topic ${topic}`);
+  }
+
+  /** 0 for a topic that cannot be used. */
+  partitionCount(topic: string): number {
+    return this.problem(topic) ? 0 : this.#leaders(topic).length;
+  }
+
+  /** Throws if a topic cannot be used. */
+  partitions(topics: readonly string[]): TopicPartition[] {
+    return [...new Set(topics)].flatMap((topic) => this.#leaders(topic).map((_, partition) => ({ topic, partition })));
+  }
+
+  /** Throws if there is none. */
+  leader({ topic, partition }: TopicPartition): Leader {
+    const leader = this.#leaders(topic)[partition];
+    if (!leader) throw new KafkaError('LEADER_NOT_AVAILABLE', `topic ${topic}, partition ${partition}`);
+    return leader;
+  }
+
+  #leaders(topic: string): readonly (Leader | undefined)[] {
+    const problem = this.problem(topic);
+    if (problem) throw problem;
+    return this.#topics.get(topic)!.leaders;
+  }
+}

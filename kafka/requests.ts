@@ -1,0 +1,39 @@
+// The library builds and parses every request. Which version to send is chosen here, for each connection: the
+// library's clients ask one broker once and keep its answer for all, which fails during a rolling upgrade.
+import * as library from '@platformatic/kafka';
+import { protocolAPIsById, type API, type apiVersionsV1 } from '@platformatic/kafka';
+
+/** The versions of one request that we can send, best first. They take the same arguments and answer alike. */
+export type Request<Args extends unknown[], Answer> = readonly API<Args, Answer>[];
+
+export type OfferedVersions = apiVersionsV1.ApiVersionsResponse['apiKeys'];
+
+export const METADATA = [library.metadataV12.api, library.metadataV9.api, library.metadataV2.api];
+export const LIST_OFFSETS = [library.listOffsetsV5.api];
+export const CREATE_TOPICS = [library.createTopicsV5.api];
+export const DELETE_TOPICS = [library.deleteTopicsV4.api];
+export const FIND_COORDINATOR = [library.findCoordinatorV2.api];
+export const JOIN_GROUP = [library.joinGroupV5.api];
+export const SYNC_GROUP = [library.syncGroupV3.api];
+export const HEARTBEAT = [library.heartbeatV3.api];
+export const LEAVE_GROUP = [library.leaveGroupV3.api, library.leaveGroupV1.api];
+export const OFFSET_COMMIT = [library.offsetCommitV7.api];
+export const OFFSET_FETCH = [library.offsetFetchV5.api];
+export const DESCRIBE_GROUPS = [library.describeGroupsV4.api];
+export const DELETE_GROUPS = [library.deleteGroupsV2.api];
+
+/** The best version of `request` that a broker offers. */
+export function chooseVersion<Args extends unknown[], Answer>(
+  request: Request<Args, Answer>,
+  offered: OfferedVersions,
+): API<Args, Answer> {
+  const { key, version: newest } = request[0]!;
+  const { minVersion = 0, maxVersion = -1 } = offered.find(({ apiKey }) => apiKey === key) ?? {};
+  const chosen = request.find(({ version }) => version >= minVersion && version <= maxVersion);
+  if (chosen) return chosen;
+  const has = maxVersion < 0 ? 'no version' : `versions ${minVersion} to ${maxVersion}`;
+  const needs = request.map(({ version }) => version).join(' or ');
+  const verdict =
+    minVersion > newest ? 'it is too new: upgrade pin-stream' : 'it is too old: Apache Kafka 2.4 or later is needed';
+  throw new Error(`${verdict} (it offers ${has} of the ${protocolAPIsById[key]} request, and we send ${needs})`);
+}
