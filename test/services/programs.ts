@@ -52,7 +52,9 @@ function fromDebian(name: string, program: string): Promise<string> {
   });
 }
 
-export async function postgresProgram(name: 'postgres' | 'initdb' | 'psql' | 'pg_dump' | 'pg_restore') {
+type PostgresProgram = 'postgres' | 'initdb' | 'psql' | 'pg_dump' | 'pg_restore' | 'pg_basebackup';
+
+export async function postgresProgram(name: PostgresProgram) {
   const newestFirst = globSync('/usr/lib/postgresql/*/bin').sort((a, b) => b.localeCompare(a, 'en', { numeric: true }));
   const initdb = find('initdb', ...newestFirst) ?? (await fromConda('postgresql', '17', 'initdb'));
   return join(dirname(realpathSync(initdb)), name);

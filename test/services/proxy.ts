@@ -8,7 +8,7 @@ import { freePort } from './ports.ts';
  */
 export async function startProxy(targetUrl: string) {
   const url = new URL(targetUrl);
-  const targetPort = Number(url.port);
+  let targetPort = Number(url.port);
   const port = await freePort();
   url.port = String(port);
 
@@ -49,6 +49,11 @@ export async function startProxy(targetUrl: string) {
     url: url.href,
     port,
     cut,
+    /** Leads to another server from now on, as a floating address does. */
+    moveTo(otherPort: number) {
+      targetPort = otherPort;
+      cut();
+    },
     /** Passes nothing on, not even a close, on open connections and on new ones. */
     freeze() {
       held ??= [];

@@ -8,13 +8,15 @@ import { afterTest } from '../support/after-test.ts';
 import { startCli } from '../support/cli.ts';
 import { createDatabase } from '../support/database.ts';
 import { connectKafka, uniqueName } from '../support/kafka.ts';
-import { until } from '../support/until.ts';
+import { eventually, until } from '../support/until.ts';
+import { takeBackup } from './backup.ts';
 import { checkout } from './host.ts';
 import { startKafkaCluster } from './kafka-cluster.ts';
 import { kafkaClient } from './kafka-client.ts';
 import { startPgBouncer } from './pgbouncer.ts';
 import { isFree } from './ports.ts';
 import { startProxy } from './proxy.ts';
+import { startPostgresWithStandby } from './standby.ts';
 import { startService } from './start.ts';
 
 const answersSoon = (promise) => Promise.race([promise.then(() => true), sleep(300, false)]);
@@ -38,6 +40,36 @@ test('Postgres freezes with its backends, and keeps its rows through a kill and 
     expect(await rows('TABLE kept')).toEqual([{ word: 'я', fsync: 'on' }]);
   }
 });
+
+test('a failover loses what the standby had not received, each time', async () => {
+  const postgres = await startPostgresWithStandby();
+  afterTest(() => postgres.remove());
+  const { rows } = await createDatabase(postgres.url);
+  await rows('CREATE TABLE words (word text)');
+
+  for (const timeline of [2, 3]) {
+    await rows("INSERT INTO words VALUES ('kept')");
+    await postgres.fallBehind();
+    await rows("INSERT INTO words VALUES ('lost')");
+    await postgres.failOver();
+    const [{ file }] = await eventually(() => rows('SELECT pg_walfile_name(pg_current_wal_lsn()) AS file'));
+    expect(Number(file.slice(0, 8))).toBe(timeline);
+  }
+  expect(await rows('TABLE words')).toEqual([{ word: 'kept' }, { word: 'kept' }]);
+});
+
+test.each(['replaceDatabase', 'replaceTables'])(
+  '%s takes a database that is in use back to its backup',
+  async (way) => {
+    const database = await createDatabase();
+    afterTest(() => database.drop());
+    await database.rows("CREATE TABLE words AS SELECT 'kept' AS word");
+    const backup = await takeBackup(database.url);
+    await database.rows("INSERT INTO words VALUES ('lost')");
+    await backup[way]();
+    expect(await eventually(() => database.rows('TABLE words'))).toEqual([{ word: 'kept' }]);
+  },
+);
 
 test('Redis keeps its keys through a stop', async () => {
   const server = await startService('redis');

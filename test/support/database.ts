@@ -4,10 +4,11 @@ import { sharedUrl } from '../services/service.ts';
 
 export type ScratchDatabase = Awaited<ReturnType<typeof createDatabase>>;
 
-async function administer(serverUrl: string, statement: string): Promise<void> {
+/** Runs one statement on a connection of its own, and returns its rows. */
+export async function administer(serverUrl: string, statement: string) {
   const client = new pg.Client(serverUrl);
   await client.connect();
-  await client.query(statement).finally(() => client.end());
+  return (await client.query(statement).finally(() => client.end())).rows;
 }
 
 /** An empty database on the shared server, or on the one given. Call `drop` when done. */
