@@ -8,6 +8,9 @@ export class HandlerError extends Error {
   }
 }
 
+/** A service that a step needs has failed. No record is blamed: the partition pauses, and the step runs again. */
+export class OutageError extends Error {}
+
 /** The batch went by what another transaction has changed since. */
 export class RaceError extends Error {}
 

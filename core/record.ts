@@ -4,6 +4,8 @@ export type Header = readonly [name: string, value: Buffer | null];
 /** A record as it was read from a partition or a dump, byte for byte. */
 export interface StreamRecord {
   readonly topic: string;
+  /** Kafka's id of the topic, where it is known. A topic that is created anew gets another, and its offsets start again. */
+  readonly topicId?: string | undefined;
   readonly partition: number;
   readonly offset: number;
   /** Milliseconds since the Unix epoch. */

@@ -1,7 +1,7 @@
 import type { Observable } from 'rxjs';
 import { isUsageError, UsageError } from '../core/errors.ts';
 import type { StreamEvent } from '../core/event.ts';
-import { HandlerError } from '../core/failure.ts';
+import { HandlerError, OutageError } from '../core/failure.ts';
 import type { Delivery, Step } from '../operators/delivery.ts';
 import { listenToStages, STAGE_ORDER, type Stage } from '../operators/stage.ts';
 import { Segment } from './segment.ts';
@@ -42,7 +42,7 @@ export class Pipe {
     }
   }
 
-  /** Runs the steps that need no state, on one record after another. */
+  /** Runs the steps that need no state, on one record after another. An outage leaves the rest unprepared. */
   async prepare(deliveries: readonly Delivery[]): Promise<void> {
     this.busy = true;
     try {
@@ -57,6 +57,7 @@ export class Pipe {
           delivery.event = element as StreamEvent | undefined;
           delivery.remainingSteps = this.#afterState;
         } catch (error) {
+          if (error instanceof OutageError) throw error;
           deadLetter(delivery, error);
         }
         delivery.isPrepared = true;
