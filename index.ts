@@ -1,3 +1,12 @@
+export { parsers } from './cli/arguments.ts';
+export { command } from './cli/command.ts';
+export { createCli } from './cli/create-cli.ts';
+export { HttpError, UsageError } from './core/errors.ts';
+export { Random } from './core/random.ts';
+export { startWorker } from './server/start-worker.ts';
+export type { Context } from './topology/context.ts';
+export type { HoldUp } from './topology/explain/hold-ups.ts';
+export type { Explain, Route, Samples } from './topology/operations.ts';
 export type { Sql } from './core/database.ts';
 export type { StreamEvent } from './core/event.ts';
 export type { StreamRecord } from './core/record.ts';

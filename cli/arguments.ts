@@ -2,9 +2,11 @@
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
 import { TOPIC_NAME } from '../kafka/topic-name.ts';
-import { guid } from '../identity/model/guid.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
+
+/** For the values of an application's own flags. */
+export const parsers = { wholeNumber, share, time: timeArgument };
 
 /** Takes `2000000` and `2_000_000`. A comma or a point is refused: it may as well be a decimal mark. */
 export function wholeNumber(least: number, most: number): (text: string) => number {
@@ -25,12 +27,6 @@ export function share(text: string): number {
 export function topicName(text: string): string {
   if (TOPIC_NAME.test(text)) return text;
   throw new InvalidArgumentError("A topic's name has only Latin letters, digits, '.', '_' and '-'.");
-}
-
-export function guidArgument(text: string): string {
-  const { data } = guid.safeParse(text.trim());
-  if (data) return data;
-  throw new InvalidArgumentError('Give a Guid, such as 0b9f5a52-7c1e-4d36-9a40-3f2e8c6d1b77.');
 }
 
 /** An empty value is most often a shell variable that was not set. */

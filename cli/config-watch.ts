@@ -1,21 +1,22 @@
-import { unwatchFile, watchFile } from 'node:fs';
+import { watchFile } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
+import { loadConfig } from '../topology/config/config-file.ts';
 import type { Config } from '../topology/config/config.ts';
 import { TUNING_KEYS } from '../topology/config/schema.ts';
+import type { Topology } from '../topology/topology.ts';
 import type { Worker } from '../topology/worker.ts';
-import { readConfig, type CommonFlags } from './context.ts';
 
 /** Polling follows a symlink that is swapped, as Kubernetes does with a ConfigMap. */
 const POLL_MS = 1000;
 
-/** Retunes the worker on SIGHUP and when the file changes. Returns a function that ends the watch. */
-export function watchConfig(worker: Worker, flags: CommonFlags): () => void {
+/** Retunes the worker on SIGHUP and when the file changes. */
+export function watchConfig(worker: Worker, path: string | undefined, topologies: readonly Topology[]): void {
   const { logger, config: started } = worker.engine;
   let reloading = Promise.resolve();
   const reload = () => {
     reloading = reloading.then(async () => {
       try {
-        const config = await readConfig(flags, { reload: true });
+        const config = await loadConfig(path, topologies, { reload: true });
         worker.tune(config);
         logger.info('config reloaded');
         if (!isDeepStrictEqual(fixedSettings(config), fixedSettings(started))) {
@@ -27,11 +28,7 @@ export function watchConfig(worker: Worker, flags: CommonFlags): () => void {
     });
   };
   process.on('SIGHUP', reload);
-  const path = flags.config;
-  if (path !== undefined) watchFile(path, { interval: POLL_MS }, reload);
-  return () => {
-    if (path !== undefined) unwatchFile(path, reload);
-  };
+  if (path !== undefined) watchFile(path, { interval: POLL_MS, persistent: false }, reload);
 }
 
 function fixedSettings({ settings }: Config): unknown {

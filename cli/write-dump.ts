@@ -1,6 +1,6 @@
 import type { StreamRecord } from '../core/record.ts';
 import { DumpFile } from '../sinks/dump-file.ts';
-import { startProgress } from './progress.ts';
+import { startProgress } from '../core/progress.ts';
 
 /** Writes records to a file, or to standard output for `-`. A pipe's reader that has had enough is no failure. */
 export async function writeDump(

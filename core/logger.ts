@@ -6,8 +6,11 @@ export type { Logger };
 export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
+/** One for the process, however many workers start and stop in it. */
+let sharedOutput: DestinationStream | undefined;
+
 /** JSON lines on standard error. Pass errors as `err`, which masks personal data. */
-export function createLogger(level: LogLevel, output: DestinationStream = standardError()): Logger {
+export function createLogger(level: LogLevel, output: DestinationStream = (sharedOutput ??= standardError())): Logger {
   return pino(
     {
       level,

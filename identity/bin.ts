@@ -7,7 +7,7 @@ if (major < 22 || major === 23 || (major === 22 && minor < 22)) {
 } else {
   if (process.argv[2] === 'run') boundHeap();
   process.getBuiltinModule('node:module').enableCompileCache();
-  void import('../cli/main.ts').then(({ main }) => main(process.argv));
+  void import('./program.ts').then(({ program }) => program.parseAsync());
 }
 
 /**

@@ -1,13 +1,20 @@
 import type { Topology } from '../index.ts';
+import { userRoutes } from './blocking/routes.ts';
 import { chessboardScopes } from './chessboard-scopes/topology.ts';
 import { crmUsers, gatewayUsers, messengerUsers, notificationsUsers } from './consumers/topologies.ts';
+import { afterRestore } from './operations/after-restore.ts';
+import { explainSubject } from './operations/explain.ts';
+import { identitySamples } from './samples/generate.ts';
 import { talentSync } from './talent-sync/topology.ts';
 
+const logFields = { messageId: 'EventId', key: 'ExternalId', version: 'Version', storedVersion: 'ReplicaVersion' };
+
+/** For both topologies on identity's tables, since a worker may run either alone. */
+const operations = { logFields, samples: identitySamples, explain: explainSubject, routes: userRoutes, afterRestore };
+
 export const builtInTopologies: readonly Topology[] = [
-  talentSync,
-  chessboardScopes,
-  gatewayUsers,
-  crmUsers,
-  messengerUsers,
-  notificationsUsers,
+  // Talent's whole history does no harm, whereas a project that was archived long ago would revoke today's grants.
+  { ...talentSync, ...operations, safeToReread: true },
+  { ...chessboardScopes, ...operations },
+  ...[gatewayUsers, crmUsers, messengerUsers, notificationsUsers].map((consumer) => ({ ...consumer, logFields })),
 ];

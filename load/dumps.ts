@@ -3,7 +3,7 @@ import type { StreamRecord } from '../core/record.ts';
 import { dumpSize } from '../sources/dump/dump-bytes.ts';
 import { readDumps } from '../sources/dump/read-dumps.ts';
 import type { Config } from '../topology/config/config.ts';
-import { DumpInput } from '../cli/dump-input.ts';
+import { DumpInput } from '../sources/dump/dump-input.ts';
 
 export interface Dumps {
   readonly records: number;

@@ -1,8 +1,8 @@
 import type { StreamRecord } from '../core/record.ts';
 import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import type { Config } from '../topology/config/config.ts';
-import { kafkaOf } from '../cli/context.ts';
-import { withoutTimestamp } from '../cli/dump-input.ts';
+import { kafkaOf } from '../topology/connections.ts';
+import { withoutTimestamp } from '../sources/dump/dump-input.ts';
 import type { Scratch } from './scratch.ts';
 
 /** Sends records to the scratch topics that stand for theirs, and resolves to their number. */
@@ -11,7 +11,7 @@ export async function feed(
   chunks: AsyncIterable<StreamRecord[]> | Iterable<StreamRecord[]>,
   beforeSending?: (records: StreamRecord[]) => void | Promise<void>,
 ): Promise<number> {
-  const connection = kafkaOf(config, scratch.servers.brokers);
+  const connection = kafkaOf(config, process.env, scratch.servers.brokers);
   const publisher = new KafkaPublisher({ connection, ...config.settings.kafka });
   let sent = 0;
   try {

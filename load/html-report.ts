@@ -1,4 +1,4 @@
-import { printable } from '../cli/output.ts';
+import { printable } from '../core/text.ts';
 import { plot } from './plot.ts';
 import { figure, findings, outcomeTable, sweepTable, type Table } from './summary.ts';
 import type { Trial } from './trial.ts';
@@ -32,7 +32,7 @@ export function htmlReport(paths: readonly string[], trial: Trial, sweep: readon
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>pin-stream load test</title>
+<title>Load test</title>
 <style>${STYLE}</style>
 <h1>Load test of ${new Date().toISOString().slice(0, 16).replace('T', ' ')} UTC</h1>
 <dl>${facts.map(([name, fact]) => `<dt>${name}</dt><dd>${text(fact)}</dd>`).join('\n')}</dl>

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { pause } from '../core/backoff.ts';
 import { migrate } from '../state/migrate.ts';
-import { kafkaOf, openDatabase, readConfig } from '../cli/context.ts';
+import { loadConfig } from '../topology/config/config-file.ts';
+import { kafkaOf, openDatabase } from '../topology/connections.ts';
 import { scratchDocument, type GivenConfig, type Knobs } from './scratch-config.ts';
 import type { Scratch } from './scratch.ts';
 import { WorkerProcess } from './worker-process.ts';
@@ -35,7 +36,7 @@ export async function createRig(
     renameSync(`${configFile}.new`, configFile);
   };
   writeConfig({});
-  const config = await readConfig({ config: configFile });
+  const config = await loadConfig(configFile, given.topologies);
   const pipelines = config.topologies.flatMap((topology) => topology.pipelines);
   const outputs = [...new Set(pipelines.flatMap(({ publishes }) => publishes))];
   const deadLetterTopics = [...new Set(pipelines.map(({ deadLetterTopic }) => deadLetterTopic))];
@@ -81,7 +82,7 @@ export async function createRig(
   return {
     scratch,
     config,
-    connection: kafkaOf(config, servers.brokers),
+    connection: kafkaOf(config, process.env, servers.brokers),
     database,
     databaseUrl,
     outputs,

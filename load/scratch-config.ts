@@ -2,7 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { declaredTopics, type Config } from '../topology/config/config.ts';
-import { readConfig } from '../cli/context.ts';
+import { loadConfig } from '../topology/config/config-file.ts';
+import type { Topology } from '../topology/topology.ts';
 
 type Section = Readonly<Record<string, unknown>>;
 
@@ -17,6 +18,8 @@ interface Document extends Section {
 export interface GivenConfig {
   readonly document: Document;
   readonly config: Config;
+  /** The program's own. */
+  readonly topologies: readonly Topology[];
 }
 
 /** Settings that one run gives to every topology. */
@@ -29,12 +32,12 @@ export interface Knobs {
 /** Marks in Redis have no owner to be deleted by, so they expire. */
 const MARK_TTL = '10m';
 
-export async function readGivenConfig(path: string | undefined): Promise<GivenConfig> {
-  const config = await readConfig({ config: path });
-  if (path === undefined) return { document: {}, config };
+export async function readGivenConfig(path: string | undefined, topologies: readonly Topology[]): Promise<GivenConfig> {
+  const config = await loadConfig(path, topologies);
+  if (path === undefined) return { document: {}, config, topologies };
   const document = parse(await readFile(path, 'utf8'), { merge: true, logLevel: 'error' }) as Document | null;
   const { module } = config.settings;
-  return { document: { ...document, module: module && resolve(dirname(path), module) }, config };
+  return { document: { ...document, module: module && resolve(dirname(path), module) }, config, topologies };
 }
 
 /** The given config with every topic and group renamed. `rename` gets a name on the cluster. */

@@ -8,7 +8,7 @@ import { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
 import { GroupRunningError, KafkaAdmin } from '../kafka/admin.ts';
 import type { Config } from '../topology/config/config.ts';
-import { kafkaOf } from '../cli/context.ts';
+import { kafkaOf } from '../topology/connections.ts';
 
 /** Where a load test runs. `database` is any database of the server: it is only used to create and drop others. */
 export interface Servers {
@@ -31,7 +31,7 @@ export class Scratch {
     this.servers = servers;
     this.signal = signal;
     this.#config = config;
-    this.admin = new KafkaAdmin(kafkaOf(config, servers.brokers));
+    this.admin = new KafkaAdmin(kafkaOf(config, process.env, servers.brokers));
     this.folder = mkdtempSync(join(tmpdir(), `${this.name}-`));
     this.defer(`the folder ${this.folder}`, () => rm(this.folder, { recursive: true, force: true }));
     this.defer('a connection to Kafka', () => this.admin.close());
@@ -49,7 +49,7 @@ export class Scratch {
     } finally {
       for (const { what, remove } of scratch.#removals.toReversed()) {
         await remove().catch((error: unknown) => {
-          process.stderr.write(`pin-stream: cannot remove ${what}: ${describeError(error)}\n`);
+          process.stderr.write(`Cannot remove ${what}: ${describeError(error)}\n`);
           process.exitCode = 1;
         });
       }

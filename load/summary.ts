@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import type { Config } from '../topology/config/config.ts';
-import { tableLines } from '../cli/output.ts';
+import { tableLines } from '../core/text.ts';
 import type { Trial } from './trial.ts';
 
 type Cell = string | number;

@@ -1,10 +1,9 @@
-import { extname, join } from 'node:path';
 import { pause } from '../core/backoff.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { textOf } from '../codec/json.ts';
 import type { ActivePipeline } from '../topology/config/config.ts';
-import { atRate } from '../cli/pacing.ts';
-import { startProgress } from '../cli/progress.ts';
+import { atRate } from './pacing.ts';
+import { startProgress } from '../core/progress.ts';
 import { Arrivals } from './arrivals.ts';
 import { bottleneckOf, usageOf } from './bottleneck.ts';
 import type { Dumps } from './dumps.ts';
@@ -19,6 +18,8 @@ import { Timeline } from './timeline.ts';
 
 export interface TrialPlan {
   readonly given: GivenConfig;
+  /** What node runs as a worker. */
+  readonly worker: readonly string[];
   readonly dumps: Dumps;
   readonly knobs: Knobs;
   readonly workers: number;
@@ -30,14 +31,13 @@ export interface TrialPlan {
 
 export type Trial = Awaited<ReturnType<typeof runTrial>>;
 
-const RUN = [join(import.meta.dirname, `../identity/bin${extname(import.meta.filename)}`), 'run'];
 const JOIN_LIMIT_MS = 60_000;
 
 /** One load test, from empty topics to a verified result. */
 export async function runTrial(scratch: Scratch, plan: TrialPlan) {
   const { given, dumps, knobs, rate } = plan;
   const rig = await createRig(scratch, given, { ...knobs, paused: rate === undefined });
-  const workers = Array.from({ length: plan.workers }, () => rig.startWorker(RUN));
+  const workers = Array.from({ length: plan.workers }, () => rig.startWorker(plan.worker));
   const ports: number[] = [];
   for (const worker of workers)
     ports.push((await worker.started(({ msg }) => msg === 'http listening', scratch.signal)).port!);

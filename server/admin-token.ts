@@ -1,6 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { onRequestAsyncHookHandler } from 'fastify';
-import { HttpError } from './errors.ts';
+import { HttpError } from '../core/errors.ts';
 
 /** Digests have one length, so the comparison gives away neither the token nor its length. */
 const fingerprint = (token: string) => hash('sha256', token, 'buffer');

@@ -1,22 +1,11 @@
 import type { FastifyError, FastifyReply } from 'fastify';
 import pg from 'pg';
 import { describeError } from '../core/describe-error.ts';
+import { HttpError, isHttpError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
 import type { Probe } from './telemetry/probes.ts';
 
 export const BODY_LIMIT_KIB = 16;
-
-/** A route throws it to answer `{ code, message }`. The message must not quote the request. */
-export class HttpError extends Error {
-  readonly status: number;
-  readonly code: string;
-
-  constructor(status: number, code: string, message: string) {
-    super(message);
-    this.status = status;
-    this.code = code;
-  }
-}
 
 /** Fastify's own messages may quote the request. */
 const FRAMEWORK_REFUSALS: Record<string, [code: string, message: string]> = {
@@ -27,7 +16,7 @@ const FRAMEWORK_REFUSALS: Record<string, [code: string, message: string]> = {
 
 export function errorHandler(postgres: Probe, logger: Logger) {
   async function explain(err: FastifyError): Promise<HttpError> {
-    if (err instanceof HttpError) return err;
+    if (isHttpError(err)) return err;
     if (err.statusCode && err.statusCode < 500) {
       const [code, message] = FRAMEWORK_REFUSALS[err.code] ?? ['BAD_REQUEST', 'The request is malformed.'];
       return new HttpError(err.statusCode, code, message);

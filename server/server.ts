@@ -1,6 +1,8 @@
 import type { AddressInfo } from 'node:net';
 import { fastify, type FastifyInstance } from 'fastify';
-import { UsageError } from '../core/errors.ts';
+import { HttpError, UsageError } from '../core/errors.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
+import { contextOf } from '../topology/context.ts';
 import type { Worker } from '../topology/worker.ts';
 import { METRICS_CONTENT_TYPE, startMetrics } from './telemetry/metrics.ts';
 import { createProbes } from './telemetry/probes.ts';
@@ -8,14 +10,17 @@ import { requireToken } from './admin-token.ts';
 import { figureRoutes } from './console/figure-routes.ts';
 import { letterRoutes } from './console/letter-routes.ts';
 import { pageRoutes } from './console/page-routes.ts';
-import { BODY_LIMIT_KIB, errorHandler, HttpError } from './errors.ts';
+import { declaredRoutes } from './declared-routes.ts';
+import { BODY_LIMIT_KIB, errorHandler } from './errors.ts';
 import { healthRoutes } from './health-routes.ts';
 import type { HttpSettings } from './settings.ts';
-import { userRoutes } from './user-routes.ts';
 
 const REQUEST_TIMEOUT_MS = 30_000;
 
-export function createServer(worker: Worker, adminToken: string | undefined): FastifyInstance {
+export function createServer(
+  worker: Worker,
+  { name, kafka, adminToken }: { name: string; kafka: KafkaConnection; adminToken: string | undefined },
+): FastifyInstance {
   const probes = createProbes(worker);
   const scrape = startMetrics(worker, probes);
   const answerError = errorHandler(probes.postgres, worker.engine.logger);
@@ -37,11 +42,15 @@ export function createServer(worker: Worker, adminToken: string | undefined): Fa
   healthRoutes(app, worker, probes);
   app.get('/metrics', async (_request, reply) => reply.type(METRICS_CONTENT_TYPE).send(await scrape()));
   if (adminToken) {
-    pageRoutes(app);
+    pageRoutes(app, name);
     app.register(async (authenticated) => {
       authenticated.addHook('onRequest', requireToken(adminToken));
-      userRoutes(authenticated, worker);
-      figureRoutes(authenticated, worker);
+      declaredRoutes(
+        authenticated,
+        worker,
+        contextOf(worker.engine, () => kafka),
+      );
+      figureRoutes(authenticated, worker, kafka);
       letterRoutes(authenticated, worker.engine);
     });
   }

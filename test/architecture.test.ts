@@ -4,7 +4,7 @@ import { parseSync } from '@swc/core';
 import { checkout } from './services/host.ts';
 
 /** Imports run down this list, never up. */
-const layers = ['cli', 'identity', 'index.ts', 'topology', 'operators', 'sources', 'sinks', 'state', 'core'];
+const layers = 'identity index.ts cli load server topology operators codec sources sinks state kafka core'.split(' ');
 const layerOf = (path) => path.split('/')[0];
 
 /** Static, dynamic and type-only imports and re-exports. */
@@ -27,6 +27,10 @@ function forbiddenImports(file, source) {
     .filter((target) => target !== 'package.json' && !mayImport(layerOf(file), layerOf(target)));
 }
 
+test('every folder of the build is a layer', () => {
+  expect(JSON.parse(readFileSync(join(checkout, 'tsconfig.json'), 'utf8')).include).toEqual(layers);
+});
+
 test.each(layers)('%s imports only what it may', (layer) => {
   const files = [...globSync(layer.endsWith('.ts') ? layer : `${layer}/**/*.ts`, { cwd: checkout })];
   const violations = files.flatMap((file) =>
@@ -45,6 +49,10 @@ test.each([
   ['cli/a.ts', "import '../test/support/until.ts';", ['test/support/until.ts']],
   ['identity/users/a.ts', "import { b } from '../../core/b.ts';", ['core/b.ts']],
   ['identity/users/a.ts', "import '../../index.ts'; import '../b.ts'; import 'zod';", []],
+  ['identity/bin.ts', "void import('../cli/create-cli.ts');", ['cli/create-cli.ts']],
+  ['cli/a.ts', "import '../identity/b.ts';", ['identity/b.ts']],
+  ['index.ts', "export * from './identity/b.ts';", ['identity/b.ts']],
+  ['server/a.ts', "import '../load/b.ts';", ['load/b.ts']],
   ['topology/a.ts', "import '../core/b.ts';", []],
 ])('in %s, the check of %s finds %j', (file, source, expected) => {
   expect(forbiddenImports(file, source)).toEqual(expected);

@@ -29,7 +29,7 @@ export async function openEngine(
   const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout).catch(closeDatabase) : undefined;
   const marks = redis && new RedisMarks(redis, Math.min(limits.markTtl, Math.ceil(retention.inbox / 2)), logger);
   const processor = new Processor({ database, redis, marks }, logger);
-  processor.reports$.subscribe((report) => logOutcomes(logger, report));
+  processor.reports$.subscribe((report) => logOutcomes(logger, config, report));
   const close = async () => {
     redis?.disconnect();
     await database.close();

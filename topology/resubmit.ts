@@ -18,7 +18,7 @@ import type { BatchReport } from './report.ts';
 const PAGE_LETTERS = 500;
 const PAGE_BYTES = 8 * 1024 * 1024;
 
-/** A letter as it stands after its replay. */
+/** A letter as it stands after it was resubmitted. */
 export interface Resubmission extends Pick<DeadLetter, 'id' | 'topology' | 'key' | 'version' | 'status' | 'details'> {
   /** The pipeline's outcome; `not-replayed` if its topology is not enabled, or someone else closed it first. */
   readonly outcome: string;

@@ -1,6 +1,10 @@
 import { describeError } from '../core/describe-error.ts';
-import type { KafkaAdmin, PartitionLag } from '../kafka/admin.ts';
+import { KafkaAdmin, type PartitionLag } from '../kafka/admin.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
 import type { ActiveTopology } from './config/config.ts';
+
+/** Someone is waiting for the answer, and "Kafka is silent" is one. */
+const TIMEOUT_MS = 10_000;
 
 /** A topology's consumer group as the brokers see it, whichever workers are in it. */
 export interface GroupStatus {
@@ -13,10 +17,15 @@ export interface GroupStatus {
   readonly problem?: string;
 }
 
-/** Never rejects. */
-export function groupStatuses(admin: KafkaAdmin, topologies: readonly ActiveTopology[]): Promise<GroupStatus[]> {
+/** Never rejects: Kafka being down, or not named at all, is each group's `problem`. */
+export function groupStatuses(
+  kafka: KafkaConnection | undefined,
+  topologies: readonly ActiveTopology[],
+): Promise<GroupStatus[]> {
+  const admin = kafka && new KafkaAdmin({ ...kafka, requestTimeout: Math.min(kafka.requestTimeout, TIMEOUT_MS) });
   return Promise.all(
     topologies.map(async ({ name: topology, group, pipelines }) => {
+      if (!admin) return { topology, group, partitions: [], problem: 'KAFKA_BROKERS is not set' };
       try {
         const topics = pipelines.map(({ topic }) => topic);
         const partitions = await admin.lag(group, topics);
@@ -25,5 +34,5 @@ export function groupStatuses(admin: KafkaAdmin, topologies: readonly ActiveTopo
         return { topology, group, partitions: [], problem: describeError(error) };
       }
     }),
-  );
+  ).finally(() => admin?.close());
 }

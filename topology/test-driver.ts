@@ -16,8 +16,8 @@ export interface TestRecord {
   readonly type?: string;
   /** Sent as JSON. A string or a Buffer is sent as it is, and null is a tombstone. */
   readonly payload: unknown;
-  /** A new one by default. */
-  readonly messageId?: string;
+  /** A new one by default; null for none. */
+  readonly messageId?: string | null;
   readonly headers?: Readonly<Record<string, string>>;
 }
 
@@ -139,9 +139,13 @@ export async function testTopology(
   };
 }
 
-function contentOf(record: TestRecord): Pick<StreamRecord, 'key' | 'value' | 'headers'> {
+export function contentOf(record: TestRecord): Pick<StreamRecord, 'key' | 'value' | 'headers'> {
   const { key = null, type, payload = null, messageId = randomUUID() } = record;
-  const headers = { MessageId: messageId, ...(type && { EventType: type }), ...record.headers };
+  const headers = {
+    ...(messageId !== null && { MessageId: messageId }),
+    ...(type && { EventType: type }),
+    ...record.headers,
+  };
   const isRaw = typeof payload === 'string' || payload instanceof Uint8Array;
   return {
     key: key === null ? null : Buffer.from(key),

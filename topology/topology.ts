@@ -4,10 +4,11 @@ import type { Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Migrations } from '../state/migrate.ts';
 import type { Mask } from './mask-rules.ts';
+import type { Operations } from './operations.ts';
 import type { Pipeline } from './pipeline.ts';
 import type { BatchReport } from './report.ts';
 
-interface Identity {
+interface Declaration extends Operations {
   /** Its key under `topologies` in the config. Inbox marks, waiting events and dead letters are stored under it. */
   readonly name: string;
   /** The consumer group, unless the config names another. */
@@ -22,7 +23,7 @@ interface Identity {
 }
 
 /** A consumer group with one pipeline per topic. */
-export interface Topology extends Identity {
+export interface Topology extends Declaration {
   readonly options: z.ZodRawShape;
   pipelines(options: Record<string, unknown>): readonly Pipeline[];
   mask?(options: Record<string, unknown>): Mask;
@@ -33,7 +34,7 @@ export interface Topology extends Identity {
  * others; `pipelines` and `mask` may be functions of their values.
  */
 export function topology<Options extends z.ZodRawShape = Record<never, never>>(
-  declaration: Identity & {
+  declaration: Declaration & {
     readonly options?: Options;
     readonly mask?: Mask | ((options: z.output<z.ZodObject<Options>>) => Mask);
     readonly pipelines: readonly Pipeline[] | ((options: z.output<z.ZodObject<Options>>) => readonly Pipeline[]);

@@ -1,35 +1,26 @@
 import bytes from 'bytes';
-import { Command, Option } from 'commander';
+import { Option } from 'commander';
 import ms from 'ms';
 import type { ActiveTopology } from '../../topology/config/config.ts';
 import { describeTopology, type TopologyDescription } from '../../topology/description.ts';
-import { readConfig, type CommonFlags } from '../context.ts';
-import { printJson, printLines } from '../output.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
 
-interface Flags extends CommonFlags {
-  readonly mermaid?: boolean;
-  readonly json?: boolean;
-}
+export default () =>
+  generalCommand(
+    'describe',
+    'show the topologies, with the settings in force',
+    describe,
+    'print the result as JSON, with times in milliseconds and sizes in bytes',
+  ).addOption(new Option('--mermaid', 'draw them as a Mermaid flowchart').conflicts('json'));
 
-export function describeCommand(): Command {
-  return new Command('describe')
-    .description('show the topologies, with the settings in force')
-    .addOption(new Option('--mermaid', 'draw them as a Mermaid flowchart').conflicts('json'))
-    .option('--json', 'print the result as JSON, with times in milliseconds and sizes in bytes')
-    .action(describe);
-}
-
-async function describe(flags: Flags): Promise<void> {
-  const { topologies, disabledTopologies } = await readConfig(flags);
+async function describe({ config: { topologies, disabledTopologies } }: Invocation, flags: { mermaid?: boolean }) {
   const disabled = disabledTopologies.map(({ name }) => name);
-  if (flags.mermaid) return printLines(...asMermaid(topologies.map(describeTopology)));
-  if (flags.json) {
-    return printJson({
-      topologies: topologies.map((topology) => ({ ...describeTopology(topology), settings: topology.settings })),
-      disabled,
-    });
-  }
-  printLines(...topologies.flatMap(asText), `Disabled: ${disabled.join(', ') || 'none'}`);
+  const described = topologies.map((topology) => ({ ...describeTopology(topology), settings: topology.settings }));
+  const text = flags.mermaid
+    ? asMermaid(described)
+    : [...topologies.flatMap(asText), `Disabled: ${disabled.join(', ') || 'none'}`];
+  return { json: { topologies: described, disabled }, text };
 }
 
 function asText(topology: ActiveTopology): string[] {

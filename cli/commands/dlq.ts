@@ -1,141 +1,119 @@
-import { Command, Option } from 'commander';
-import type { Sql } from '../../core/database.ts';
-import { UsageError } from '../../core/errors.ts';
+import { Option } from 'commander';
 import { stringify } from '../../codec/json.ts';
+import { maskedLetter, maskedRecord, unmaskedRecord } from '../../codec/masked-record.ts';
+import { UsageError } from '../../core/errors.ts';
+import { counted, type Answer } from '../../core/text.ts';
 import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
-import { requireRedisIfNeeded } from '../../topology/engine.ts';
+import { requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
+import { maskRules } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { wholeNumber } from '../arguments.ts';
-import { readConfig, type CommonFlags } from '../context.ts';
-import { printJson, printLines, tableLines } from '../output.ts';
-import { onDatabase, onEngine } from '../repair/connections.ts';
-import {
-  filterOf,
-  letterId,
-  refuseUnknown,
-  selectsAll,
-  withSelectors,
-  type Selectors,
-} from '../repair/letter-selection.ts';
-import { maskRules } from '../../topology/mask-rules.ts';
-import { maskedLetter, maskedRecord, unmaskedRecord } from '../../codec/masked-record.ts';
-import { counted, letterTable, resubmissionLines } from '../repair/tables.ts';
+import { command, generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
+import { filterOf, letterId, refuseUnknown, selectsAll, withSelectors, type Selectors } from '../letter-selection.ts';
+import { letterRow } from '../tables.ts';
 
-interface Flags extends CommonFlags, Selectors {
+interface Flags extends Selectors {
   readonly status?: LetterFilter['status'];
   readonly limit?: number;
-  readonly unmask?: boolean;
   readonly all?: boolean;
   readonly dryRun?: boolean;
-  readonly json?: boolean;
 }
 
 const LISTED = 100;
+const STATUSES = ['open', 'resolved', 'superseded', 'discarded', 'any'];
+const NO_MATCH = 'No open dead letter matches.';
 
-export function dlqCommand(): Command {
-  const dlq = new Command('dlq').description('list, show, replay and discard dead letters');
-  const statuses = ['open', 'resolved', 'superseded', 'discarded', 'any'];
-  const changing = (name: string, description: string) =>
-    withSelectors(dlq.command(name).description(description))
-      .option('--all', 'every open dead letter; needed when nothing else selects')
-      .option('--dry-run', 'only list them');
+export default () =>
+  command('dlq', 'list, show, replay and discard dead letters')
+    .addCommand(
+      withSelectors(generalCommand('list', 'list dead letters, oldest first', list))
+        .addOption(new Option('--status <status>', 'open by default, unless ids are given').choices(STATUSES))
+        .option('--limit <count>', 'list at most this many', wholeNumber(1, 100_000), LISTED),
+    )
+    .addCommand(
+      generalCommand('show', 'show a dead letter with its record, personal data masked', show)
+        .argument('<id>', 'as `dlq list` prints it', letterId)
+        .option('--unmask', 'show personal data too'),
+    )
+    .addCommand(
+      changing('replay', "send open dead letters through their pipelines again, each key's in version order", resubmit),
+    )
+    .addCommand(changing('discard', 'close open dead letters for good: their events stay skipped', discard));
 
-  withSelectors(dlq.command('list').description('list dead letters, oldest first'))
-    .addOption(new Option('--status <status>', 'open by default, unless ids are given').choices(statuses))
-    .option('--limit <count>', 'list at most this many', wholeNumber(1, 100_000), LISTED)
-    .action(list);
-  dlq
-    .command('show')
-    .description('show a dead letter with its record, personal data masked')
-    .argument('<id>', 'as `dlq list` prints it', letterId)
-    .option('--unmask', 'show personal data too')
-    .action(show);
-  changing('replay', "send open dead letters through their pipelines again, each key's in version order").action(
-    replay,
-  );
-  changing('discard', 'close open dead letters for good: their events stay skipped').action(discard);
-  for (const command of dlq.commands) command.option('--json', 'print the result as JSON');
-  return dlq;
+function changing(verb: string, description: string, change: typeof discard) {
+  const run = async (invocation: Invocation, ids: string[], flags: Flags) => {
+    const filter = filterOf(ids, flags);
+    if (selectsAll(filter) && !flags.all)
+      throw new UsageError(
+        `Say which dead letters to ${verb}: ids, --topology, --code, --key, --since, --until or --all`,
+      );
+    const engine = await invocation.engine();
+    await refuseUnknown(engine, filter);
+    return flags.dryRun ? listing(engine, filter, flags, `Would ${verb}`) : change(engine, filter);
+  };
+  return withSelectors(generalCommand(verb, description, run))
+    .option('--all', 'every open dead letter; needed when nothing else selects')
+    .option('--dry-run', 'only list them');
 }
 
-async function list(ids: string[], flags: Flags): Promise<void> {
+async function list(invocation: Invocation, ids: string[], flags: Flags): Promise<Answer> {
   const filter = { ...filterOf(ids, flags), status: flags.status ?? (ids.length > 0 ? 'any' : 'open') } as const;
-  const config = await readConfig(flags);
-  await onDatabase(config, async (database) => {
-    await refuseUnknown(database, config, filter);
-    await printListing(database, filter, flags, (total) => `Found ${total}`);
-  });
+  const engine = await invocation.engine();
+  await refuseUnknown(engine, filter);
+  return listing(engine, filter, flags, 'Found');
 }
 
-async function printListing(sql: Sql, filter: LetterFilter, flags: Flags, summary: (total: string) => string) {
-  const letters = (await searchLetters(sql, filter, { limit: flags.limit ?? LISTED })).map(maskedLetter);
-  const total = await countLetters(sql, filter);
-  if (flags.json) return printJson({ dryRun: flags.dryRun, total, letters });
-  printLines(
-    ...(letters.length > 0 ? tableLines(...letterTable(letters)) : []),
-    `${summary(counted(total, 'dead letter'))}${total > letters.length ? `; these are the oldest ${letters.length}` : ''}.`,
-  );
+async function listing({ database }: Engine, filter: LetterFilter, flags: Flags, verb: string): Promise<Answer> {
+  const letters = (await searchLetters(database, filter, { limit: flags.limit ?? LISTED })).map(maskedLetter);
+  const total = await countLetters(database, filter);
+  const cut = total > letters.length ? `; these are the oldest ${letters.length}` : '';
+  return {
+    json: { dryRun: flags.dryRun, total, letters },
+    text: [{ rows: letters.map(letterRow) }, `${verb} ${counted(total, 'dead letter')}${cut}.`],
+  };
 }
 
-async function show(id: string, flags: Flags): Promise<void> {
-  const config = await readConfig(flags);
-  const found = await onDatabase(config, (database) => readLetter(database, id));
+async function show({ config, engine }: Invocation, id: string, { unmask }: { unmask?: boolean }): Promise<Answer> {
+  const found = await readLetter((await engine()).database, id);
   if (!found) throw new UsageError(`No dead letter has the id ${id}`);
-  const { record: stored, ...letter } = flags.unmask ? found : maskedLetter(found);
-  const record = flags.unmask ? unmaskedRecord(stored) : maskedRecord(stored, maskRules(config, letter.pipeline));
-  if (flags.json) return printJson({ ...letter, record });
+  const { record: stored, ...letter } = unmask ? found : maskedLetter(found);
+  const record = unmask ? unmaskedRecord(stored) : maskedRecord(stored, maskRules(config, letter.pipeline));
 
   const text = (value: unknown) => (typeof value === 'string' ? value : stringify(value));
+  const row = (FIELD: string, value: unknown) => ({ FIELD, VALUE: value instanceof Date ? value : text(value) });
   const rows = [
-    ...Object.entries(letter).flatMap(([name, value]) =>
-      value === null ? [] : [[name, value instanceof Date ? value : text(value)]],
-    ),
-    ['position', `${record.topic}, partition ${record.partition}, offset ${record.offset}`],
-    ['record key', text(record.key)],
-    ...record.headers.map(([name, value]) => [`header ${name}`, text(value)]),
+    ...Object.entries(letter).flatMap(([name, value]) => (value === null ? [] : row(name, value))),
+    row('position', `${record.topic}, partition ${record.partition}, offset ${record.offset}`),
+    row('record key', record.key),
+    ...record.headers.map(([name, value]) => row(`header ${name}`, value)),
   ];
-  printLines(...tableLines(['FIELD', 'VALUE'], rows), '', text(record.value));
+  return { json: { ...letter, record }, text: [{ rows }, '', text(record.value)] };
 }
 
-function filterForChange(verb: string, ids: string[], flags: Flags): LetterFilter {
-  const filter = filterOf(ids, flags);
-  if (selectsAll(filter) && !flags.all)
-    throw new UsageError(
-      `Say which dead letters to ${verb}: ids, --topology, --code, --key, --since, --until or --all`,
-    );
-  return filter;
+async function resubmit(engine: Engine, filter: LetterFilter): Promise<Answer> {
+  requireRedisIfNeeded(engine.config, Boolean(engine.redis), 'set REDIS_URL');
+  const letters = (await resubmitLetters(engine, filter)).map(maskedLetter);
+  const open = letters.filter(({ status }) => status === 'open');
+  const foreign = new Set(open.filter(({ outcome }) => outcome === 'not-replayed').map(({ topology }) => topology));
+  const text = [
+    {
+      rows: letters.map(({ id, key, version, outcome, code, status }) => ({
+        ID: id,
+        KEY: key,
+        VERSION: version,
+        OUTCOME: outcome,
+        CODE: code,
+        LETTER: status,
+      })),
+    },
+    `${counted(letters.length, 'dead letter')}: ${letters.length - open.length} closed, ${open.length} still open.`,
+    ...[...foreign].map((topology) => `Those of ${topology} need a config in which it is enabled.`),
+  ];
+  return { json: { total: letters.length, letters }, text: letters.length > 0 ? text : [NO_MATCH] };
 }
 
-async function replay(ids: string[], flags: Flags): Promise<void> {
-  const filter = filterForChange('replay', ids, flags);
-  await onEngine(flags, async (engine) => {
-    const { config, database } = engine;
-    await refuseUnknown(database, config, filter);
-    if (flags.dryRun) return printListing(database, filter, flags, (total) => `Would replay ${total}`);
-    requireRedisIfNeeded(config, Boolean(engine.redis), 'set REDIS_URL');
-
-    const letters = (await resubmitLetters(engine, filter)).map(maskedLetter);
-    if (flags.json) return printJson({ total: letters.length, letters });
-    if (letters.length === 0) return printLines('No open dead letter matches.');
-    const open = letters.filter(({ status }) => status === 'open');
-    const foreign = new Set(open.filter(({ outcome }) => outcome === 'not-replayed').map(({ topology }) => topology));
-    // Line by line, since there may be more of them than a call takes arguments.
-    for (const line of resubmissionLines(letters)) printLines(line);
-    printLines(
-      `${counted(letters.length, 'dead letter')}: ${letters.length - open.length} closed, ${open.length} still open.`,
-      ...[...foreign].map((topology) => `Those of ${topology} need a config in which it is enabled.`),
-    );
-  });
-}
-
-async function discard(ids: string[], flags: Flags): Promise<void> {
-  const filter = filterForChange('discard', ids, flags);
-  const config = await readConfig(flags);
-  await onDatabase(config, async (database) => {
-    await refuseUnknown(database, config, filter);
-    if (flags.dryRun) return printListing(database, filter, flags, (total) => `Would discard ${total}`);
-    const total = await discardLetters({ database }, filter);
-    if (flags.json) return printJson({ total });
-    printLines(total > 0 ? `Discarded ${counted(total, 'dead letter')}.` : 'No open dead letter matches.');
-  });
+async function discard(engine: Engine, filter: LetterFilter): Promise<Answer> {
+  const total = await discardLetters(engine, filter);
+  return { json: { total }, text: [total > 0 ? `Discarded ${counted(total, 'dead letter')}.` : NO_MATCH] };
 }

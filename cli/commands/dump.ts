@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { KafkaAdmin } from '../../kafka/admin.ts';
 import type { KafkaConnection } from '../../kafka/connection.ts';
@@ -8,10 +7,12 @@ import { readTopics } from '../../kafka/read-topic.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { dumpMask } from '../../topology/mask-rules.ts';
 import { offsetOrTime, topicName } from '../arguments.ts';
-import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
+import { kafkaOf } from '../../topology/connections.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
 import { writeDump } from '../write-dump.ts';
 
-interface Flags extends CommonFlags {
+interface Flags {
   brokers?: string;
   from?: number | Date;
   to?: number | Date;
@@ -19,25 +20,21 @@ interface Flags extends CommonFlags {
   out: string;
 }
 
-export function dumpCommand(): Command {
-  return new Command('dump')
-    .description('save topics up to their present end')
+export default () =>
+  generalCommand('dump', 'save topics up to their present end', dump, false)
     .argument('<topic...>', 'the topics to save', (name, names?: string[]) => [...(names ?? []), topicName(name)])
     .option('--brokers <list>', 'host:port, with commas (default: KAFKA_BROKERS)')
     .option('--from <offset|time>', 'where each partition begins; a time is ISO 8601', offsetOrTime)
     .option('--to <offset|time>', 'what each partition ends before', offsetOrTime)
     .option('--mask', 'replace personal data')
-    .option('--out <file>', 'where to write; - is standard output', '-')
-    .action(dump);
-}
+    .option('--out <file>', 'where to write; - is standard output', '-');
 
-async function dump(names: string[], { brokers, from, to, mask, out, ...common }: Flags): Promise<void> {
+async function dump({ config }: Invocation, names: string[], { brokers, from, to, mask, out }: Flags): Promise<void> {
   if (from !== undefined && to !== undefined && typeof from === typeof to && from >= to) {
     throw new UsageError('--to must be after --from; the record at --to is left out');
   }
   const topics = [...new Set(names)];
-  const config = await readConfig(common);
-  const connection = kafkaOf(config, brokers);
+  const connection = kafkaOf(config, process.env, brokers);
   // This comes first, so that a mistyped topic or broker does not empty the file.
   const size = await countOffsets(connection, topics);
   const chunks = readTopics(connection, topics, { from, to });

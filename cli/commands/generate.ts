@@ -1,48 +1,55 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { parseArgs } from 'node:util';
 import { UsageError } from '../../core/errors.ts';
-import { generateEvents, type GenerateOptions, type Mix } from '../../identity/samples/generate.ts';
-import { partitionOf } from '../../kafka/partition-of.ts';
+import { loadConfig } from '../../topology/config/config-file.ts';
+import { generateRecords, type GenerateOptions } from '../../topology/generate.ts';
+import { declared } from '../../topology/operations.ts';
 import { share, wholeNumber } from '../arguments.ts';
 import { inChunks } from '../chunks.ts';
-import { readConfig, type CommonFlags } from '../context.ts';
+import { generalCommand, type Program } from '../command.ts';
+import { configVariable } from '../create-cli.ts';
+import type { Invocation } from '../invocation.ts';
 import { writeDump } from '../write-dump.ts';
-
-type Flags = Omit<GenerateOptions, 'partitionOf'> & CommonFlags & { out: string };
 
 const CHUNK_RECORDS = 200;
 
-export function generateCommand(): Command {
-  return new Command('generate')
-    .summary('make up a realistic dump of the incoming topics')
-    .description('Make up a realistic dump of the incoming topics. The same flags give the same bytes.')
+export default async (program: Program) => {
+  const command = generalCommand(
+    'generate',
+    'make up a dump of the incoming topics; the same flags give the same bytes',
+    generate,
+    false,
+  )
     .option('--events <count>', 'records in all', wholeNumber(0, 1e9), 10_000)
-    .option(
-      '--companies <count>',
-      'created first (default: 200, or a tenth of the events if fewer)',
-      wholeNumber(1, 100_000),
-    )
     .option('--partitions <count>', 'partitions of each topic', wholeNumber(1, 10_000), 6)
-    .option('--seed <number>', 'another seed gives other ids and people', wholeNumber(0, 2 ** 32 - 1), 1)
-    .option('--mix <weights>', 'user creations/updates/status events (default: 40/55/5)', mix)
+    .option('--seed <number>', 'another seed gives other records', wholeNumber(0, 2 ** 32 - 1), 1)
     .option('--duplicates <share>', 'events that are delivered twice', share, 0)
     .option('--disorder <share>', 'events that arrive behind newer ones', share, 0)
     .option('--bad <share>', 'events that end as dead letters', share, 0)
-    .option('--projects <share>', 'chessboard project events', share, 0)
-    .option('--out <file>', 'where to write; - is standard output', '-')
-    .action(async ({ out, ...flags }: Flags) => {
-      if ((flags.companies ?? 0) > flags.events) throw new UsageError('--companies must not be above --events');
-      const { settings, topicName } = await readConfig(flags);
-      const records = generateEvents({
-        ...flags,
-        partitionOf: (key, count) => partitionOf(key, count, settings.kafka.partitioner),
-      }).map((record) => ({ ...record, topic: topicName(record.topic) }));
-      await writeDump(out, inChunks(records, CHUNK_RECORDS), flags.events);
-    });
+    .option('--out <file>', 'where to write; - is standard output', '-');
+  for (const [flag, { description, parse }] of await flagsOfSamples(program)) command.option(flag, description, parse);
+  return command;
+};
+
+/** A config's module may declare flags, so the config is read early. The command itself reports a bad one. */
+async function flagsOfSamples({ name, topologies, argv }: Program) {
+  const { values } = parseArgs({ args: [...argv], options: { config: { type: 'string' } }, strict: false });
+  const path = typeof values.config === 'string' ? values.config : process.env[configVariable(name)];
+  const config = await loadConfig(path, topologies).catch(() => undefined);
+  const all = [...topologies, ...(config?.topologies ?? []).map(({ declaration }) => declaration)];
+  const flags = all.flatMap(({ samples }) => Object.entries(samples?.flags ?? {}));
+  return new Map(flags.map((entry) => [entry[0].split(' ')[0], entry])).values();
 }
 
-function mix(text: string): Mix {
-  const [creations = 0, updates = 0, statuses = 0] =
-    /^(\d{1,9})\/(\d{1,9})\/(\d{1,9})$/.exec(text)?.slice(1).map(Number) ?? [];
-  if (creations > 0) return { creations, updates, statuses };
-  throw new InvalidArgumentError('Give three whole numbers, such as 40/55/5; the first must be above 0.');
+async function generate({ config }: Invocation, { out, ...options }: GenerateOptions & { out: string }): Promise<void> {
+  // A config that runs only consumers of the program's own events still needs input for their producer.
+  const enabled = declared(config.topologies, 'samples');
+  const samples = enabled.length > 0 ? enabled : declared(config.disabledTopologies, 'samples');
+  if (samples.length === 0) throw new UsageError('No topology declares `samples`, so there is nothing to generate');
+  const records = generateRecords(samples, { ...options, partitioner: config.settings.kafka.partitioner }).map(
+    (record) => ({ ...record, topic: config.topicName(record.topic) }),
+  );
+  // Samples that refuse their flags do so before the file is emptied.
+  const chunks = inChunks(records, CHUNK_RECORDS);
+  const first = chunks.next();
+  await writeDump(out, first.done ? [] : [[first.value], chunks].values().flatMap((part) => part), options.events);
 }

@@ -1,22 +1,22 @@
 import { constants } from 'node:fs';
 import { access, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { connectRedis } from '../../core/redis.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { requireRedisIfNeeded } from '../../topology/engine.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
-import type { CommonFlags } from '../context.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
 import { surveyDumps } from '../../load/dumps.ts';
 import { htmlReport } from '../../load/html-report.ts';
 import { readGivenConfig, type Knobs } from '../../load/scratch-config.ts';
 import { interruption, Scratch, type Servers } from '../../load/scratch.ts';
 import { summaryLines, sweepLines } from '../../load/summary.ts';
 import { runTrial, type Trial } from '../../load/trial.ts';
-import { printJson, printLines } from '../output.ts';
 
-interface Flags extends CommonFlags, Servers {
+interface Flags extends Servers {
   readonly topic?: string;
   readonly rate?: number;
   readonly workers: number;
@@ -24,17 +24,15 @@ interface Flags extends CommonFlags, Servers {
   readonly batchSizes: number[];
   readonly concurrencies: number[];
   readonly report: string;
-  readonly json?: boolean;
 }
 
-export function loadCommand(): Command {
+export default () => {
   const toSweep = (flag: string, what: string, most: number, defaults: number[]) =>
     new Option(flag, `the ${what} that --sweep tries`)
       .argParser((list) => [...new Set(list.split(',').map((item) => wholeNumber(1, most)(item.trim())))])
       .default(defaults, defaults.join())
       .implies({ sweep: true });
-  return new Command('load')
-    .description('load-test workers with dumps, on scratch topics and a scratch database')
+  return generalCommand('load', 'load-test workers with dumps, on scratch topics and a scratch database', load)
     .argument('<dump...>', 'files, gzipped or not')
     .requiredOption('--brokers <list>', 'host:port, with commas; KAFKA_BROKERS is never read')
     .requiredOption('--database <url>', 'a Postgres server to create the database on; DATABASE_URL is never read')
@@ -45,10 +43,8 @@ export function loadCommand(): Command {
     .addOption(new Option('--sweep', 'try batch sizes and concurrencies, and print the best').conflicts('rate'))
     .addOption(toSweep('--batch-sizes <list>', 'values of batch.maxEvents', 100_000, [250, 1000, 4000]))
     .addOption(toSweep('--concurrencies <list>', 'values of concurrency', 1000, [1, 3, 6]))
-    .option('--report <file>', 'where to write the HTML report', htmlName, 'load-report.html')
-    .option('--json', 'print the result as JSON')
-    .action(load);
-}
+    .option('--report <file>', 'where to write the HTML report', htmlName, 'load-report.html');
+};
 
 /** So that a slip of the hand overwrites no dump. */
 function htmlName(path: string): string {
@@ -56,9 +52,10 @@ function htmlName(path: string): string {
   throw new InvalidArgumentError('Give a name that ends in .html.');
 }
 
-async function load(paths: string[], flags: Flags): Promise<void> {
-  const given = await readGivenConfig(flags.config);
-  const { config } = given;
+async function load({ program, config, flags: shared }: Invocation, paths: string[], flags: Flags) {
+  const given = await readGivenConfig(shared.config, program.topologies);
+  // The workers are this very program, under the same loaders. A debugger's port can be taken only once.
+  const worker = [...process.execArgv.filter((flag) => !flag.startsWith('--inspect')), program.argv[1]!, 'run'];
   await checkFlags(flags, config);
   const dumps = await surveyDumps(paths, flags.topic, config);
   const grid: Knobs[] = flags.sweep
@@ -69,7 +66,7 @@ async function load(paths: string[], flags: Flags): Promise<void> {
   const trials: Trial[] = [];
   for (const [index, knobs] of grid.entries()) {
     const label = flags.sweep ? `Run ${index + 1} of ${grid.length}: ` : '';
-    const plan = { given, dumps, knobs, label, rate: flags.rate, workers: flags.workers };
+    const plan = { given, worker, dumps, knobs, label, rate: flags.rate, workers: flags.workers };
     trials.push(await Scratch.use(setting, (scratch) => runTrial(scratch, plan)));
   }
   const fastest = trials.reduce((best, trial) => (trial.recordsPerSecond > best.recordsPerSecond ? trial : best));
@@ -78,11 +75,14 @@ async function load(paths: string[], flags: Flags): Promise<void> {
   const shown = failed ?? fastest;
   const sweep = flags.sweep ? trials : undefined;
 
-  if (flags.json) printJson({ ...shown, sweep: sweep?.map((trial) => ({ ...trial, samples: undefined })) });
-  else if (sweep && !failed) printLines(...sweepLines(sweep, fastest, config), `# Report: ${flags.report}`);
-  else printLines(...summaryLines(shown), '', `Report: ${flags.report}`);
   await writeFile(flags.report, htmlReport(paths, shown, sweep));
   if (failed || dumps.unreadable > 0) process.exitCode = 1;
+  const report = `Report: ${flags.report}`;
+  return {
+    json: { ...shown, sweep: sweep?.map((trial) => ({ ...trial, samples: undefined })) },
+    text:
+      sweep && !failed ? [...sweepLines(sweep, fastest, config), `# ${report}`] : [...summaryLines(shown), '', report],
+  };
 }
 
 async function checkFlags({ brokers, database, redis, report }: Flags, config: Config): Promise<void> {

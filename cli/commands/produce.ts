@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { KafkaAdmin } from '../../kafka/admin.ts';
 import { hasCode } from '../../kafka/kafka-error.ts';
 import { UsageError } from '../../core/errors.ts';
@@ -6,36 +5,31 @@ import type { StreamRecord } from '../../core/record.ts';
 import { KafkaPublisher } from '../../sinks/kafka-publisher.ts';
 import type { Publisher } from '../../sinks/publisher.ts';
 import { topicName, wholeNumber } from '../arguments.ts';
-import { kafkaOf, readConfig, type CommonFlags } from '../context.ts';
-import { DumpInput, withoutTimestamp } from '../dump-input.ts';
-import { printJson, printLines, tableLines } from '../output.ts';
-import { atRate } from '../pacing.ts';
+import { kafkaOf } from '../../topology/connections.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
+import { DumpInput, withoutTimestamp } from '../../sources/dump/dump-input.ts';
+import { atRate } from '../../load/pacing.ts';
 
-interface Flags extends CommonFlags {
+interface Flags {
   brokers: string;
   topic?: string;
   rate?: number;
   createTopics?: boolean;
-  json?: boolean;
 }
 
-export function produceCommand(): Command {
-  return new Command('produce')
-    .description('send dumps to Kafka, partitioned by key')
+export default () =>
+  generalCommand('produce', 'send dumps to Kafka, partitioned by key', produce)
     .argument('<dump...>', 'files, gzipped or not; - is standard input')
     .requiredOption('--brokers <list>', 'host:port, with commas; KAFKA_BROKERS is never read')
     .option('--topic <name>', 'send every record to this topic', topicName)
     .option('--rate <records>', 'records a second (default: flat out)', wholeNumber(1, 1e9))
-    .option('--create-topics', 'create the topics that are missing')
-    .option('--json', 'print the result as JSON')
-    .action(produce);
-}
+    .option('--create-topics', 'create the topics that are missing');
 
-async function produce(paths: string[], flags: Flags): Promise<void> {
+async function produce({ config }: Invocation, paths: string[], flags: Flags) {
   if (!/\w/.test(flags.brokers)) throw new UsageError('--brokers is empty: give host:port');
-  const config = await readConfig(flags);
   const { kafka } = config.settings;
-  const connection = kafkaOf(config, flags.brokers);
+  const connection = kafkaOf(config, process.env, flags.brokers);
   const admin = new KafkaAdmin(connection);
   const publisher = new KafkaPublisher({ connection, ...kafka });
   const input = new DumpInput('Producing', paths, flags.topic);
@@ -57,9 +51,9 @@ async function produce(paths: string[], flags: Flags): Promise<void> {
   const seconds = Math.round(performance.now() - started) / 1000;
   const records = topics.values().reduce((a, b) => a + b, 0);
   const summary = `Sent ${records} records in ${seconds.toFixed(1)} s${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`;
-  if (flags.json) printJson({ records, unreadable, seconds, topics: Object.fromEntries(topics) });
-  else printLines(...tableLines(['topic', 'records'], [...topics]), summary);
   if (unreadable > 0) process.exitCode = 1;
+  const rows = [...topics].map(([topic, count]) => ({ topic, records: count }));
+  return { json: { records, unreadable, seconds, topics: Object.fromEntries(topics) }, text: [{ rows }, summary] };
 }
 
 async function send(publisher: Publisher, topic: string, records: StreamRecord[]): Promise<void> {

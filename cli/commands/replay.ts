@@ -1,44 +1,45 @@
-import { Command, Option } from 'commander';
+import { Option } from 'commander';
 import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
 import { UsageError } from '../../core/errors.ts';
+import { createLogger } from '../../core/logger.ts';
+import type { Answer } from '../../core/text.ts';
 import { migrate } from '../../state/migrate.ts';
 import { openEngine, requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
-import { openContext, openDatabase, type CommonFlags } from '../context.ts';
-import { DumpInput } from '../dump-input.ts';
-import { printJson, printLines, tableLines } from '../output.ts';
+import { openDatabase } from '../../topology/connections.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
+import { DumpInput } from '../../sources/dump/dump-input.ts';
 import { withOutFile } from '../replay/out-file.ts';
 import { OutcomeCounts } from '../replay/outcome-counts.ts';
 import { OutcomeFile } from '../replay/outcome-file.ts';
 
-interface Flags extends CommonFlags {
+interface Flags {
   readonly topic?: string;
   readonly database?: string;
   readonly dataDir?: string;
   readonly redis?: string;
   readonly out?: string;
   readonly outcomes?: string;
-  readonly json?: boolean;
 }
 
-export function replayCommand(): Command {
-  return new Command('replay')
-    .description('run dumps through the pipelines, with no broker')
+export default () =>
+  generalCommand('replay', 'run dumps through the pipelines, with no broker', replayDumps)
     .argument('<dump...>', 'files, gzipped or not; - is standard input')
     .option('--topic <name>', 'read every record as one of this topic', topicName)
     .option('--database <url>', 'a Postgres server in place of the embedded one; DATABASE_URL is never read')
     .addOption(new Option('--data-dir <folder>', 'keep the embedded database here').conflicts('database'))
     .option('--redis <url>', 'deduplicate through Redis; REDIS_URL is never read')
     .option('--out <file>', 'write outgoing and DLQ records as a dump, instead of leaving them in the outbox')
-    .option('--outcomes <file>', 'write one JSON line for each outcome')
-    .option('--json', 'print the result as JSON')
-    .action(replayDumps);
-}
+    .option('--outcomes <file>', 'write one JSON line for each outcome');
 
-async function replayDumps(paths: string[], flags: Flags): Promise<void> {
-  const context = await openContext(flags, 'error');
-  requireRedisIfNeeded(context.config, Boolean(flags.redis), 'pass --redis');
+async function replayDumps(
+  { config, flags: { logLevel } }: Invocation,
+  paths: string[],
+  flags: Flags,
+): Promise<Answer> {
+  requireRedisIfNeeded(config, Boolean(flags.redis), 'pass --redis');
   if (flags.database === '') throw new UsageError('--database is empty: give a postgres:// URL');
   if (flags.out === '-' || flags.outcomes === '-')
     throw new UsageError('The counts go to standard output: name a file for --out and --outcomes');
@@ -46,17 +47,15 @@ async function replayDumps(paths: string[], flags: Flags): Promise<void> {
   const input = new DumpInput('Replaying', paths, flags.topic);
   try {
     const records = await begun(input.chunks);
-    const database = flags.database
-      ? openDatabase(context.config, flags.database)
-      : await openEmbeddedDatabase(flags.dataDir);
-    const engine = await openEngine({ ...context, database, redisUrl: flags.redis });
+    const database = flags.database ? openDatabase(config, flags.database) : await openEmbeddedDatabase(flags.dataDir);
+    const logger = createLogger(logLevel ?? 'error');
+    const engine = await openEngine({ config, logger, database, redisUrl: flags.redis });
     const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
-    input.removeBar();
-    print({ ...result, unreadable: input.unreadable }, flags);
+    if (input.unreadable > 0) process.exitCode = 1;
+    return answer({ ...result, unreadable: input.unreadable });
   } finally {
     input.removeBar();
   }
-  if (input.unreadable > 0) process.exitCode = 1;
 }
 
 /** Reads the first chunk now, so that a dump that is missing or refused is reported before any output is emptied. */
@@ -88,14 +87,9 @@ async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags
   return { events, seconds, eventsPerSecond: Math.round(events / seconds), outcomes: counts.list() };
 }
 
-function print(result: Awaited<ReturnType<typeof measure>> & { unreadable: number }, flags: Flags): void {
-  if (flags.json) return printJson(result);
-  const { events, seconds, eventsPerSecond, outcomes, unreadable } = result;
-  printLines(
-    ...tableLines(
-      ['EVENTS', 'OUTCOME', 'CODE'],
-      outcomes.map(({ count, outcome, code }) => [count, outcome, code]),
-    ),
-    `Replayed ${events} events in ${seconds.toFixed(1)} s (${eventsPerSecond} a second)${unreadable > 0 ? `; ${unreadable} unreadable` : ''}`,
-  );
+function answer(json: Awaited<ReturnType<typeof measure>> & { unreadable: number }): Answer {
+  const { events, seconds, eventsPerSecond, outcomes, unreadable } = json;
+  const rows = outcomes.map(({ count, outcome, code }) => ({ EVENTS: count, OUTCOME: outcome, CODE: code }));
+  const summary = `Replayed ${events} events in ${seconds.toFixed(1)} s (${eventsPerSecond} a second)`;
+  return { json, text: [{ rows }, unreadable > 0 ? `${summary}; ${unreadable} unreadable` : summary] };
 }

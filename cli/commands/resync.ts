@@ -1,143 +1,115 @@
 import { createInterface } from 'node:readline/promises';
-import { Command, Option } from 'commander';
+import { Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
+import { counted, type Answer, type TextTable } from '../../core/text.ts';
 import { KafkaAdmin } from '../../kafka/admin.ts';
-import { identityMigrations } from '../../identity/migrations/index.ts';
-import { findLostBlocks, type LostBlock } from '../../identity/operations/lost-blocks.ts';
-import { raiseVersions } from '../../identity/operations/raise-versions.ts';
-import { talentSync } from '../../identity/talent-sync/topology.ts';
-import { USERS } from '../../identity/topics.ts';
-import { readTopics } from '../../kafka/read-topic.ts';
-import type { ActiveTopology, Config } from '../../topology/config/config.ts';
+import { enabledTopology, type ActiveTopology, type Config } from '../../topology/config/config.ts';
+import { kafkaOf } from '../../topology/connections.ts';
+import { declared } from '../../topology/operations.ts';
+import { planRewind, refuseRunning, rewindPoint, type Rewind } from '../../topology/rewind.ts';
 import { timeArgument } from '../arguments.ts';
-import { enabledTopology, kafkaOf, readConfig, type CommonFlags } from '../context.ts';
-import { printable, printJson, printLines } from '../output.ts';
-import { onDatabase } from '../repair/connections.ts';
-import { planRewind, refuseRunning, rewindPoint, type Rewind } from '../repair/rewind.ts';
-import { counted, section } from '../repair/tables.ts';
+import { generalCommand } from '../command.ts';
+import type { Invocation } from '../invocation.ts';
+import { printText } from '../output.ts';
 
-interface Flags extends CommonFlags {
+interface Flags {
   readonly afterRestore?: boolean;
   readonly topology?: string;
   readonly from?: Date;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
-  readonly json?: boolean;
 }
 
-interface Plan {
-  readonly raisesVersions: boolean;
-  readonly rewinds: readonly Rewind[];
-  readonly lostBlocks: readonly LostBlock[] | undefined;
-  /** Identity topologies that may write to this database from another config. */
-  readonly notEnabled: readonly string[];
-}
-
-export function resyncCommand(): Command {
-  return new Command('resync')
-    .description("move a stopped group's offsets back, so that its topics are read again")
-    .option(
-      '--after-restore',
-      'raise the versions that PIN publishes, then rewind every enabled topology that writes to Postgres',
-    )
-    .addOption(new Option('--topology <name>', `rewind this one, and not ${talentSync.name}`).conflicts('afterRestore'))
+export default () =>
+  generalCommand('resync', "move a stopped group's offsets back, so that its topics are read again", resync)
+    .option('--after-restore', "run the topologies' own repairs, then rewind each that writes to Postgres")
+    .addOption(new Option('--topology <name>', 'the one to rewind, where there is a choice').conflicts('afterRestore'))
     .option('--from <time>', 'go back to this time, and not to the start', timeArgument)
     .option('--dry-run', 'only say what it would do')
-    .option('--yes', 'do not ask')
-    .option('--json', 'print the result as JSON')
-    .action(resync);
-}
+    .option('--yes', 'do not ask');
 
-async function resync(flags: Flags): Promise<void> {
-  const config = await readConfig(flags);
+async function resync(invocation: Invocation, flags: Flags): Promise<Answer> {
   if (flags.from && flags.from > new Date())
     throw new UsageError('--from is in the future; a time without a zone is UTC');
-  const admin = new KafkaAdmin(kafkaOf(config));
+  const admin = new KafkaAdmin(kafkaOf(invocation.config, process.env));
   try {
-    const plan = await makePlan(admin, config, flags);
-    if (!flags.dryRun) await refuseRunning(admin, plan.rewinds);
-    if (flags.json && flags.dryRun) return printJson({ ...plan, done: false });
-    if (flags.json) process.stderr.write(`${asText(plan).map(printable).join('\n')}\n`);
-    else printLines(...asText(plan));
-    if (flags.dryRun) return printLines('Nothing was changed.');
+    const { rewinds, repairs, json, text } = await makePlan(admin, invocation, flags);
+    if (flags.dryRun) return { json: { ...json, done: false }, text: [...text, 'Nothing was changed.'] };
+    await refuseRunning(admin, rewinds);
+    printText(text, invocation.flags.json ? process.stderr : process.stdout);
     if (!flags.yes) {
       await confirm();
-      await refuseRunning(admin, plan.rewinds);
+      await refuseRunning(admin, rewinds);
     }
 
-    // Versions go first: a rewound group must never publish from the old ones.
-    const raised = plan.raisesVersions
-      ? await onDatabase(config, (database) => database.longTransaction(raiseVersions))
-      : undefined;
-    for (const { group, partitions } of plan.rewinds) {
+    // Repairs go first: a rewound group must never run on what they mend.
+    const results: Answer<object>[] = [];
+    for (const repair of repairs) results.push(await repair.run());
+    for (const { group, partitions } of rewinds) {
       await admin.setOffsets(group, partitions).catch((cause: unknown) => {
         throw new Error('The resync is not finished, and is safe to run again', { cause });
       });
     }
-    if (flags.json) return printJson({ ...plan, raised, done: true });
-    if (raised)
-      printLines(`Raised the versions to ${raised.floor} (users: ${raised.users}, companies: ${raised.companies}).`);
-    printLines(`Rewound ${plan.rewinds.map(({ topology }) => topology).join(', ')}. Start the workers.`);
+    const rewound = `Rewound ${rewinds.map(({ topology }) => topology).join(', ')}. Start the workers.`;
+    return {
+      json: { ...json, ...jsonOf(results), done: true },
+      text: [...results.flatMap((each) => each.text), rewound],
+    };
   } finally {
     await admin.close();
   }
 }
 
-async function makePlan(admin: KafkaAdmin, config: Config, { afterRestore, topology, from }: Flags): Promise<Plan> {
+async function makePlan(admin: KafkaAdmin, { config, context }: Invocation, { afterRestore, topology, from }: Flags) {
   const chosen = afterRestore
     ? config.topologies.filter(keepsStateInPostgres)
-    : [enabledTopology(config, topology ?? talentSync.name)];
+    : [enabledTopology(config, topology ?? defaultTopology(config))];
   if (chosen.length === 0) throw new UsageError('This config enables no topology that writes to the database');
   const points = chosen.map((each) => [each, rewindPoint(each, from)] as const);
   const rewinds = await Promise.all(points.map(([each, point]) => planRewind(admin, each, point)));
-  if (!afterRestore || !config.migrations.includes(identityMigrations))
-    return { raisesVersions: false, rewinds, lostBlocks: undefined, notEnabled: [] };
 
-  const lostBlocks = await onDatabase(config, (database) =>
-    findLostBlocks(database, readTopics(kafkaOf(config), [config.topicName(USERS)], { from })),
-  );
+  const restored = afterRestore ? chosen : [];
+  const repairs = [];
+  for (const plan of declared(restored, 'afterRestore')) repairs.push(await plan(await context(), from));
+  // Those that share these tables may write to this database from another config.
+  const tables = new Set(restored.flatMap(({ declaration }) => declaration.migrations ?? []));
   const notEnabled = config.disabledTopologies
-    .filter(({ declaration }) => declaration.migrations === identityMigrations)
+    .filter(({ declaration: { migrations } }) => migrations && tables.has(migrations))
     .map(({ name }) => name);
-  return { raisesVersions: true, rewinds, lostBlocks, notEnabled };
+  const text = [
+    ...rewinds.map(rewindTable),
+    ...notEnabled.flatMap((name) => [`${name} is not enabled here: run this with its config too, if it has one.`, '']),
+    ...repairs.flatMap((repair) => repair.text),
+  ];
+  return { rewinds, repairs, text, json: { raisesVersions: false, rewinds, notEnabled, ...jsonOf(repairs) } };
+}
+
+function jsonOf(answers: readonly Answer<object>[]): object {
+  return answers.reduce((all, { json }) => ({ ...all, ...json }), {});
+}
+
+function defaultTopology({ topologies, disabledTopologies }: Config): string {
+  const all = [...topologies, ...disabledTopologies];
+  const [only, another] = all.length === 1 ? all : all.filter(({ declaration }) => declaration.safeToReread);
+  if (only && !another) return only.name;
+  throw new UsageError(`Say which to rewind with --topology: ${topologies.map(({ name }) => name).join(', ')}`);
 }
 
 function keepsStateInPostgres({ pipelines }: ActiveTopology): boolean {
   return pipelines.some(({ declaration }) => !declaration.state.needsRedis);
 }
 
-function asText({ raisesVersions, rewinds, lostBlocks, notEnabled }: Plan): string[] {
-  const rewindSection = ({ topology, group, from, workers, partitions }: Rewind) =>
-    section(
-      `Rewind ${topology} (group ${group}) to ${from instanceof Date ? from.toISOString() : 'the start'}` +
-        (workers > 0 ? `; first stop its ${counted(workers, 'worker')}` : ''),
-      ['TOPIC', 'PARTITION', 'COMMITTED', 'NEW OFFSET', 'TO READ'],
-      partitions.map(({ topic, partition, committed, offset, toRead }) => [
-        topic,
-        partition,
-        committed ?? '-',
-        offset,
-        toRead,
-      ]),
-    );
-  const blockRows = lostBlocks?.map(({ userId, reason, blockedAt, blockableNow }) => [
-    userId,
-    reason,
-    blockedAt,
-    blockableNow ? 'before the workers start' : 'once the lag is 0',
-  ]);
-  return [
-    ...(raisesVersions ? ['Raise the versions of every user and company above all that was published.', ''] : []),
-    ...rewinds.flatMap(rewindSection),
-    ...notEnabled.flatMap((name) => [`${name} is not enabled here: run this with its config too, if it has one.`, '']),
-    ...(blockRows
-      ? section(
-          'Blocks made in PIN that the database lacks',
-          ['USER', 'REASON', 'BLOCKED AT', 'RUN `user block`'],
-          blockRows,
-        )
-      : []),
-  ];
+function rewindTable({ topology, group, from, workers, partitions }: Rewind): TextTable {
+  const point = from instanceof Date ? from.toISOString() : 'the start';
+  const warning = workers > 0 ? `; first stop its ${counted(workers, 'worker')}` : '';
+  const rows = partitions.map(({ topic, partition, committed, offset, toRead }) => ({
+    TOPIC: topic,
+    PARTITION: partition,
+    COMMITTED: committed ?? '-',
+    'NEW OFFSET': offset,
+    'TO READ': toRead,
+  }));
+  return { title: `Rewind ${topology} (group ${group}) to ${point}${warning}`, rows };
 }
 
 async function confirm(): Promise<void> {

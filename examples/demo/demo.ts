@@ -1,7 +1,8 @@
 /** Replays `talent.jsonl` on embedded Postgres, one record at a time, and prints what each of them caused. */
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { printLines, tableLines } from '../../cli/output.ts';
+import { printLines } from '../../cli/output.ts';
+import { tableLines } from '../../core/text.ts';
 import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
 import { createLogger } from '../../core/logger.ts';
 import type { OutboundRecord } from '../../core/record.ts';

@@ -1,5 +1,5 @@
 /** PIN's own block and unblock. Each is one transaction: the user, their sessions, the event and the audit row. */
-import type { Sql } from '../../index.ts';
+import type { Context, Sql } from '../../index.ts';
 import { AccessBook } from '../model/access-book.ts';
 import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
 import { userEvents } from '../model/publish.ts';
@@ -10,11 +10,6 @@ import { BlockRequest, check, Refusal, UnblockRequest, UserId } from './request.
 
 const BLOCK_PERMISSION = 'identity.users.block';
 
-export interface Backend {
-  readonly database: { transaction<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> };
-  readonly config: { readonly topicName: (declared: string) => string };
-}
-
 export interface StatusChange {
   readonly userId: string;
   readonly status: string;
@@ -23,7 +18,7 @@ export interface StatusChange {
 }
 
 /** `id` and `request` are checked here, so they may come straight from a caller. Throws a `Refusal`. */
-export async function blockUser({ database, config }: Backend, id: string, request: unknown): Promise<StatusChange> {
+export async function blockUser({ database, config }: Context, id: string, request: unknown): Promise<StatusChange> {
   const userId = check(UserId, id);
   const { reason, actorId = null, comment = null } = check(BlockRequest, request);
   return database.transaction(async (sql) => {
@@ -46,7 +41,7 @@ export async function blockUser({ database, config }: Backend, id: string, reque
 }
 
 /** Lifts a block, whoever made it. Revoked sessions stay revoked. */
-export async function unblockUser({ database, config }: Backend, id: string, request: unknown): Promise<StatusChange> {
+export async function unblockUser({ database, config }: Context, id: string, request: unknown): Promise<StatusChange> {
   const userId = check(UserId, id);
   const { actorId = null, comment = null } = check(UnblockRequest, request ?? {});
   return database.transaction(async (sql) => {
@@ -81,7 +76,7 @@ async function mayBlockIn(sql: Sql, actorId: string, companyId: string | null): 
 
 async function record(
   sql: Sql,
-  { topicName }: Backend['config'],
+  { topicName }: Context['config'],
   { user, events }: Account,
   at: Date,
   audit: Omit<BlockAuditRow, 'user_id' | 'event_id'>,

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { HttpError } from '../../index.ts';
 import { UserBlockReason } from '../model/published-events.ts';
 
 const MAX_COMMENT_LENGTH = 2000;
@@ -6,13 +7,17 @@ const MAX_COMMENT_LENGTH = 2000;
 /** `TalentBlocked` belongs to the sync. */
 export const LOCAL_REASONS = UserBlockReason.exclude(['TalentBlocked']).options;
 
-/** A block or unblock that was turned down, and changed nothing. The message holds no personal data. */
-export class Refusal extends Error {
-  readonly code: 'BAD_REQUEST' | 'IDENTITY_USER_NOT_FOUND' | 'IDENTITY_USER_ARCHIVED' | 'IDENTITY_PERMISSION_DENIED';
+const STATUS_BY_CODE = {
+  BAD_REQUEST: 400,
+  IDENTITY_PERMISSION_DENIED: 403,
+  IDENTITY_USER_NOT_FOUND: 404,
+  IDENTITY_USER_ARCHIVED: 409,
+};
 
-  constructor(code: Refusal['code'], message: string) {
-    super(message);
-    this.code = code;
+/** A block or unblock that was turned down, and changed nothing. The message holds no personal data. */
+export class Refusal extends HttpError {
+  constructor(code: keyof typeof STATUS_BY_CODE, message: string) {
+    super(STATUS_BY_CODE[code], code, message);
   }
 }
 

@@ -1,4 +1,5 @@
-import type { Sql } from '../../index.ts';
+import { UsageError, type Sql } from '../../index.ts';
+import { guid } from '../model/guid.ts';
 
 /** What PIN holds of a user or a company, without personal data. */
 export interface Subject {
@@ -19,6 +20,12 @@ export interface SyncState {
   readonly lastEventId: string | null;
   readonly lastEventAt: Date | null;
   readonly lastError: string | null;
+}
+
+export function guidArgument(text: string): string {
+  const { data } = guid.safeParse(text.trim());
+  if (data) return data;
+  throw new UsageError('The id must be a Guid, such as 0b9f5a52-7c1e-4d36-9a40-3f2e8c6d1b77');
 }
 
 /** Those who have `id` as their Talent id, then those who have it as their PIN id. After a merge these may differ. */

@@ -1,97 +1,61 @@
-import type { StreamRecord } from '../../index.ts';
-import { hash, Random, uuidAt } from './random.ts';
+import { InvalidArgumentError } from 'commander';
+import { parsers, UsageError, type Samples } from '../../index.ts';
+import { hash, uuidAt, type Random } from './random.ts';
 import { START_TIME, World, type SampleEvent } from './world.ts';
 
-/** Shares run from 0, their default, to 1. */
-export interface GenerateOptions {
-  /** How many records in all, with companies, duplicates and bad ones. At most 10^9. */
-  readonly events: number;
-  readonly partitionOf: (key: Buffer, partitions: number) => number;
-  /** Created first. By default 200, or a tenth of the events if that is fewer. */
-  readonly companies?: number | undefined;
-  readonly partitions?: number | undefined;
-  /** A 32-bit number. The same options give the same bytes. */
-  readonly seed?: number | undefined;
-  /** The weights of the Talent events after the companies. A few updates and status events are a company's. */
-  readonly mix?: Mix | undefined;
-  /** The share of events that are delivered again a little later. */
-  readonly duplicates?: number | undefined;
-  /** The share of events that arrive late, behind newer ones. */
-  readonly disorder?: number | undefined;
-  /** The share of events that end as dead letters. They concern no other event's user. */
-  readonly bad?: number | undefined;
-  /** The share of chessboard project events. */
-  readonly projects?: number | undefined;
-}
+type Options = Parameters<Samples['records']>[0] & {
+  readonly companies?: number;
+  readonly mix?: Mix;
+  readonly projects?: number;
+};
 
-export interface Mix {
+/** The weights of the Talent events after the companies. A few updates and status events are a company's. */
+interface Mix {
   readonly creations: number;
   readonly updates: number;
   readonly statuses: number;
 }
 
+type Sample = ReturnType<typeof toSample>;
+
 const DEFAULT_MIX: Mix = { creations: 40, updates: 55, statuses: 5 };
-
-type Unplaced = Omit<StreamRecord, 'partition' | 'offset'> & { readonly key: Buffer };
-
 const MILLISECONDS_APART = 20;
-/** The most events that a late or repeated record falls behind. */
-const LONGEST_DELAY = 500;
 
 /**
  * A realistic history of the incoming topics, in constant memory. With every share at 0 each event applies: none is
- * stale or refused, and no two users or companies ever want the same phone or slug.
+ * stale or refused, and no two users or companies ever want the same phone or slug. A bad record concerns no other's user.
  */
-export function* generateEvents(options: GenerateOptions): Generator<StreamRecord, void> {
-  const { partitionOf, partitions = 6 } = options;
-  const nextOffsets = new Map<string, number[]>();
-  for (const { topic, timestamp, key, value, headers } of asDelivered(options)) {
-    let offsets = nextOffsets.get(topic);
-    if (!offsets) nextOffsets.set(topic, (offsets = Array.from({ length: partitions }, () => 0)));
-    const partition = partitionOf(key, partitions);
-    yield { topic, partition, offset: offsets[partition]!++, timestamp, key, value, headers };
-  }
-}
-
-function* asDelivered(options: GenerateOptions): Generator<Unplaced, void> {
-  const { events, seed = 1, duplicates = 0, disorder = 0 } = options;
-  const random = new Random(hash(seed, 101));
-  const history = asWritten(options);
-  const delayed = new Map<number, Unplaced[]>();
-  for (let step = 0, made = 0; made < events || delayed.size > 0; step++) {
-    const delay = (record: Unplaced) => {
-      const due = step + 1 + random.below(LONGEST_DELAY);
-      delayed.set(due, [...(delayed.get(due) ?? []), record]);
-    };
-    if (made < events) {
-      const record = history.next().value;
-      made++;
-      if (random.chance(disorder)) delay(record);
-      else yield record;
-      if (made < events && random.chance(duplicates)) {
-        made++;
-        delay(record);
-      }
+export const identitySamples: Samples = {
+  flags: {
+    '--companies <count>': {
+      description: 'created first (default: 200, or a tenth of the events if fewer)',
+      parse: parsers.wholeNumber(1, 100_000),
+    },
+    '--mix <weights>': { description: 'user creations/updates/status events (default: 40/55/5)', parse: parseMix },
+    '--projects <share>': { description: 'chessboard project events (default: 0)', parse: parsers.share },
+  },
+  makesBadRecords: true,
+  *records({ events, seed, bad, random, companies: given, mix = DEFAULT_MIX, projects = 0 }: Options) {
+    const companies = given ?? Math.min(200, Math.ceil(events / 10));
+    if (companies > events) throw new UsageError('--companies must not be above --events');
+    const world = new World(seed, companies);
+    const idSeed = hash(seed, 103);
+    for (let index = 0; ; index++) {
+      const timestamp = START_TIME + index * MILLISECONDS_APART;
+      const write = (event: SampleEvent) => toSample(event, uuidAt(timestamp, idSeed, index), timestamp);
+      if (index < companies) yield write(world.createCompany());
+      else if (random.chance(bad)) yield random.pick(FAULTS)(write(world.passerBy()));
+      else if (random.chance(projects)) yield write(world.upsertProject());
+      else yield write(talentEvent(world, random, mix));
     }
-    yield* delayed.get(step) ?? [];
-    delayed.delete(step);
-  }
-}
+  },
+};
 
-function* asWritten(options: GenerateOptions): Generator<Unplaced, never> {
-  const { events, seed = 1, mix = DEFAULT_MIX, bad = 0, projects = 0 } = options;
-  const { companies = Math.min(200, Math.ceil(events / 10)) } = options;
-  const random = new Random(hash(seed, 102));
-  const world = new World(seed, companies);
-  const idSeed = hash(seed, 103);
-  for (let index = 0; ; index++) {
-    const timestamp = START_TIME + index * MILLISECONDS_APART;
-    const write = (event: SampleEvent) => toRecord(event, uuidAt(timestamp, idSeed, index), timestamp);
-    if (index < companies) yield write(world.createCompany());
-    else if (random.chance(bad)) yield random.pick(FAULTS)(world.passerBy(), write);
-    else if (random.chance(projects)) yield write(world.upsertProject());
-    else yield write(talentEvent(world, random, mix));
-  }
+function parseMix(text: string): Mix {
+  const [creations = 0, updates = 0, statuses = 0] =
+    /^(\d{1,9})\/(\d{1,9})\/(\d{1,9})$/.exec(text)?.slice(1).map(Number) ?? [];
+  if (creations > 0) return { creations, updates, statuses };
+  throw new InvalidArgumentError('Give three whole numbers, such as 40/55/5; the first must be above 0.');
 }
 
 function talentEvent(world: World, random: Random, { creations, updates, statuses }: Mix): SampleEvent {
@@ -101,34 +65,19 @@ function talentEvent(world: World, random: Random, { creations, updates, statuse
   return random.chance(0.05) ? world.changeCompanyStatus() : world.changeUserStatus();
 }
 
-function toRecord({ topic, type, payload }: SampleEvent, messageId: string, timestamp: number): Unplaced {
-  return {
-    topic,
-    timestamp,
-    key: Buffer.from(payload.Id),
-    value: Buffer.from(JSON.stringify(payload)),
-    headers: [
-      ['MessageId', Buffer.from(messageId)],
-      ['EventType', Buffer.from(type)],
-      ['CreatedAt', Buffer.from(`${new Date(timestamp).toISOString().slice(0, -1)}0000Z`)],
-      ['ContractVersion', Buffer.from('1')],
-    ],
-  };
+function toSample({ topic, type, payload }: SampleEvent, messageId: string, timestamp: number) {
+  const headers = { CreatedAt: `${new Date(timestamp).toISOString().slice(0, -1)}0000Z`, ContractVersion: '1' };
+  return { topic, timestamp, key: payload.Id, type, payload, messageId, headers };
 }
 
-type Fault = (event: SampleEvent, write: (event: SampleEvent) => Unplaced) => Unplaced;
+const withFields = (fields: object) => (sample: Sample) => ({ ...sample, payload: { ...sample.payload, ...fields } });
 
-const withFields =
-  (fields: object): Fault =>
-  (event, write) =>
-    write({ ...event, payload: { ...event.payload, ...fields } });
-
-const FAULTS: readonly Fault[] = [
+const FAULTS = [
   withFields({ PhoneNumber: '7916123456' }),
   withFields({ Status: 'Frozen' }),
   withFields({ TenantId: null }),
   withFields({ Version: 'latest' }),
-  (event, write) => write({ ...event, type: 'UserMergedEvent' }),
-  (event, write) => ({ ...write(event), value: Buffer.from(JSON.stringify(event.payload).slice(0, -20)) }),
-  (event, write) => ({ ...write(event), headers: [['EventType', Buffer.from(event.type)]] }),
+  (sample: Sample) => ({ ...sample, type: 'UserMergedEvent' }),
+  (sample: Sample) => ({ ...sample, payload: JSON.stringify(sample.payload).slice(0, -20) }),
+  (sample: Sample) => ({ ...sample, messageId: null, headers: {} }),
 ];

@@ -4,11 +4,11 @@ import type { FastifyInstance } from 'fastify';
 import type { Sql } from '../../core/database.ts';
 import { describeError } from '../../core/describe-error.ts';
 import { describeTopology } from '../../topology/description.ts';
-import type { GroupStatus } from '../../topology/status.ts';
+import type { KafkaConnection } from '../../kafka/connection.ts';
+import { groupStatuses, type GroupStatus } from '../../topology/status.ts';
 import type { Worker } from '../../topology/worker.ts';
 import { readBacklog } from '../../topology/backlog.ts';
-import { lookAtGroups } from '../../cli/repair/connections.ts';
-import { promptly } from '../telemetry/promptly.ts';
+import { sharedWithTimeout } from '../telemetry/shared-with-timeout.ts';
 import { countFlows } from './flow.ts';
 
 const ANSWER_LIMIT_MS = 4000;
@@ -17,11 +17,11 @@ export type Reading<Figures> = { readonly figures: Figures } | { readonly proble
 export type WorkerFigures = ReturnType<typeof workerFigures>;
 export type BacklogFigures = Awaited<ReturnType<typeof backlogFigures>>;
 
-export function figureRoutes(app: FastifyInstance, worker: Worker): void {
+export function figureRoutes(app: FastifyInstance, worker: Worker, kafka: KafkaConnection): void {
   const { config, database } = worker.engine;
   const flowOf = countFlows(worker.engine);
   const serve = <Figures>(name: string, read: () => Promise<Figures>) => {
-    const ask = promptly(ANSWER_LIMIT_MS, read);
+    const ask = sharedWithTimeout(ANSWER_LIMIT_MS, read);
     app.get(`/console/api/${name}`, (): Promise<Reading<Figures>> =>
       ask().then(
         (figures) => ({ figures }),
@@ -30,7 +30,7 @@ export function figureRoutes(app: FastifyInstance, worker: Worker): void {
     );
   };
   serve<WorkerFigures>('worker', async () => workerFigures(worker, flowOf));
-  serve<GroupStatus[]>('groups', () => lookAtGroups(config, config.topologies));
+  serve<GroupStatus[]>('groups', () => groupStatuses(kafka, config.topologies));
   serve<BacklogFigures>('backlog', () => backlogFigures(database));
 }
 

@@ -5,7 +5,7 @@ import type { Engine } from '../../topology/engine.ts';
 import { maskRules } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { maskedLetter, maskedRecord } from '../../codec/masked-record.ts';
-import { HttpError } from '../errors.ts';
+import { HttpError } from '../../core/errors.ts';
 
 const PAGE_SIZE = 20;
 
@@ -17,7 +17,7 @@ const pageQuery = byCode.extend({ after: letterId.optional() });
 export type LetterRow = ReturnType<typeof rowOf>;
 export type LetterPage = { readonly letters: LetterRow[]; readonly more: boolean };
 export type LetterDetail = LetterRow & { readonly details: string | null; readonly record: string };
-export type Replayed = { readonly outcome: string; readonly code?: string; open: boolean; count: number }[];
+export type Resubmitted = { readonly outcome: string; readonly code?: string; open: boolean; count: number }[];
 
 export function letterRoutes(app: FastifyInstance, engine: Engine): void {
   const { database, logger } = engine;
@@ -37,7 +37,7 @@ export function letterRoutes(app: FastifyInstance, engine: Engine): void {
     return { ...rowOf(letter), details: letter.details && indented(letter.details), record };
   });
 
-  app.post('/console/api/replay', async (request): Promise<Replayed> => {
+  app.post('/console/api/replay', async (request): Promise<Resubmitted> => {
     const filter = checked(byIds.or(byCode), request.body, 'ids, or a topology and a code');
     const letters = await resubmitLetters(engine, filter);
     logger.info({ count: letters.length, ...filter }, 'dead letters replayed from the console');

@@ -20,13 +20,14 @@ const POLICY = [
 ].join('; ');
 
 /** The console's files hold no data, so they need no token. Addresses are relative, for a proxy that adds a prefix. */
-export function pageRoutes(app: FastifyInstance): void {
+export function pageRoutes(app: FastifyInstance, programName: string): void {
+  const title = programName.replace(/[&<>$]/g, (character) => `&#${character.charCodeAt(0)};`);
   app.get('/', (_request, reply) => reply.redirect('console/'));
   app.get('/console', (_request, reply) => reply.redirect('console/'));
   for (const name of readdirSync(PAGE)) {
     const type = CONTENT_TYPES[extname(name)];
     if (!type) continue;
-    const content = readFileSync(join(PAGE, name));
+    const content = readFileSync(join(PAGE, name), 'utf8').replaceAll('{{program}}', title);
     app.get(`/console/${name === 'index.html' ? '' : name}`, (_request, reply) =>
       reply.type(`${type}; charset=utf-8`).header('Content-Security-Policy', POLICY).send(content),
     );

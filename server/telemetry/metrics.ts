@@ -6,7 +6,7 @@ import type { Worker } from '../../topology/worker.ts';
 import { backlogMetrics } from './backlog-metrics.ts';
 import { batchMetrics } from './batch-metrics.ts';
 import { PROBE_LIMIT_MS, type Probes } from './probes.ts';
-import { promptly } from './promptly.ts';
+import { sharedWithTimeout } from './shared-with-timeout.ts';
 import { partitionMetrics, processMetrics, serverMetrics } from './worker-metrics.ts';
 
 export const METRICS_CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
@@ -45,7 +45,7 @@ function topologyMetrics(registry: Registry, { config, database, logger }: Engin
 function scraper(registry: Registry, logger: Logger): () => Promise<string> {
   const readers = new Map<string, () => Promise<string>>();
   const read = (name: string) => {
-    const reader = readers.get(name) ?? promptly(READ_LIMIT_MS, () => registry.getSingleMetricAsString(name));
+    const reader = readers.get(name) ?? sharedWithTimeout(READ_LIMIT_MS, () => registry.getSingleMetricAsString(name));
     readers.set(name, reader);
     return reader();
   };

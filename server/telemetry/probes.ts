@@ -1,6 +1,6 @@
 import { describeError } from '../../core/describe-error.ts';
 import type { Worker } from '../../topology/worker.ts';
-import { promptly } from './promptly.ts';
+import { sharedWithTimeout } from './shared-with-timeout.ts';
 
 export const PROBE_LIMIT_MS = 2000;
 
@@ -28,6 +28,6 @@ export function createProbes(worker: Worker): Probes {
 }
 
 function probe(check: Probe): Probe {
-  const ask = promptly(PROBE_LIMIT_MS, check);
+  const ask = sharedWithTimeout(PROBE_LIMIT_MS, check);
   return () => ask().catch(describeError);
 }

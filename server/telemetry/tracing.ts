@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { diag, DiagLogLevel } from '@opentelemetry/api';
-import { getNumberFromEnv, setGlobalErrorHandler } from '@opentelemetry/core';
+import { getNumberFromEnv } from '@opentelemetry/core';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
 import {
@@ -15,6 +14,7 @@ import {
   ParentBasedSampler,
   TraceIdRatioBasedSampler,
   TracerProvider,
+  type SpanExporter,
 } from '@opentelemetry/sdk-trace';
 import type { Engine } from '../../topology/engine.ts';
 import { traceBatch } from './batch-spans.ts';
@@ -24,30 +24,14 @@ import type { TraceSettings } from './trace-settings.ts';
 const FLUSH_LIMIT_MS = 3000;
 
 /** Exports the spans of committed batches. Returns the function that flushes them and stops; it never rejects. */
-export function startTracing({ processor, logger }: Engine, settings: TraceSettings): () => Promise<void> {
+export function startTracing(
+  { processor, logger }: Engine,
+  settings: TraceSettings,
+  name: string,
+  env: NodeJS.ProcessEnv,
+): () => Promise<void> {
   const complain = (err: unknown) => logger.warn({ err }, 'spans are not exported');
-  const ignore = () => {};
-  setGlobalErrorHandler(complain);
-  diag.setLogger({ error: complain, warn: complain, info: ignore, debug: ignore, verbose: ignore }, DiagLogLevel.WARN);
-
-  const sampler = new TraceIdRatioBasedSampler(settings.ratio);
-  const provider = new TracerProvider({
-    resource: defaultResource()
-      .merge(resourceFromAttributes({ 'service.name': 'pin-stream' }))
-      .merge(detectResources({ detectors: [resourceAttributesEnvDetector, serviceNameEnvDetector] })),
-    sampler: settings.parentBased ? new ParentBasedSampler({ root: sampler }) : sampler,
-    // The SDK's own limits are too small for one batch of the default size.
-    spanLimits: { linkCountLimit: getNumberFromEnv('OTEL_SPAN_LINK_COUNT_LIMIT') ?? 10_000 },
-    spanProcessors: [
-      new BatchSpanProcessor({
-        exporter: settings.protocol === 'http/json' ? new JsonExporter() : new ProtobufExporter(),
-        maxQueueSize: getNumberFromEnv('OTEL_BSP_MAX_QUEUE_SIZE') ?? 16_384,
-        maxExportBatchSize: getNumberFromEnv('OTEL_BSP_MAX_EXPORT_BATCH_SIZE') ?? 2048,
-        scheduledDelayMillis: getNumberFromEnv('OTEL_BSP_SCHEDULE_DELAY'),
-        exportTimeoutMillis: getNumberFromEnv('OTEL_BSP_EXPORT_TIMEOUT'),
-      }),
-    ],
-  });
+  const provider = withEnv(env, () => createProvider(settings, name, complain));
   const tracer = provider.getTracer('@pin/stream');
   const subscription = processor.reports$.subscribe((batch) => traceBatch(tracer, batch));
 
@@ -58,4 +42,46 @@ export function startTracing({ processor, logger }: Engine, settings: TraceSetti
     });
     await Promise.race([provider.shutdown(), givingUp]).catch(complain);
   };
+}
+
+/** The SDK reads its variables from `process.env` alone, as it is built. That takes no turn, so nobody else sees `env`. */
+function withEnv<Result>(env: NodeJS.ProcessEnv, build: () => Result): Result {
+  const own = process.env;
+  process.env = env;
+  try {
+    return build();
+  } finally {
+    process.env = own;
+  }
+}
+
+function createProvider(settings: TraceSettings, name: string, complain: (error: unknown) => void): TracerProvider {
+  const otlp = settings.protocol === 'http/json' ? new JsonExporter() : new ProtobufExporter();
+  // The SDK would tell only its global handler of a failure, and that belongs to whoever owns the process.
+  const exporter: SpanExporter = {
+    export: (spans, done) =>
+      otlp.export(spans, (result) => {
+        if (result.error) complain(result.error);
+        done(result);
+      }),
+    shutdown: () => otlp.shutdown(),
+  };
+  const sampler = new TraceIdRatioBasedSampler(settings.ratio);
+  return new TracerProvider({
+    resource: defaultResource()
+      .merge(resourceFromAttributes({ 'service.name': name }))
+      .merge(detectResources({ detectors: [resourceAttributesEnvDetector, serviceNameEnvDetector] })),
+    sampler: settings.parentBased ? new ParentBasedSampler({ root: sampler }) : sampler,
+    // The SDK's own limits are too small for one batch of the default size.
+    spanLimits: { linkCountLimit: getNumberFromEnv('OTEL_SPAN_LINK_COUNT_LIMIT') ?? 10_000 },
+    spanProcessors: [
+      new BatchSpanProcessor({
+        exporter,
+        maxQueueSize: getNumberFromEnv('OTEL_BSP_MAX_QUEUE_SIZE') ?? 16_384,
+        maxExportBatchSize: getNumberFromEnv('OTEL_BSP_MAX_EXPORT_BATCH_SIZE') ?? 2048,
+        scheduledDelayMillis: getNumberFromEnv('OTEL_BSP_SCHEDULE_DELAY'),
+        exportTimeoutMillis: getNumberFromEnv('OTEL_BSP_EXPORT_TIMEOUT'),
+      }),
+    ],
+  });
 }

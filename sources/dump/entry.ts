@@ -28,8 +28,8 @@ export interface Entry {
 export const CUT_SHORT = 'the record is cut short';
 export const NOT_JSON = 'the record is not valid JSON';
 export const NOT_A_RECORD = 'the line is not a record in any known form of dump';
-export const NOT_UTF8 = 'the record is not UTF-8; save the dump as UTF-8, or make it with `pin-stream dump`';
+export const NOT_UTF8 = 'the record is not UTF-8; save the dump as UTF-8, or make it with the `dump` command';
 export const TOO_LARGE = `the record is over the limit of ${MAX_RECORD_BYTES / 1024 / 1024} MiB`;
 export const TOO_DEEP = `the record is nested deeper than the limit of ${MAX_DEPTH} levels`;
 export const BARE_VALUE =
-  'a value without its headers; dump the topic again with `kcat -C -J -e` or `pin-stream dump`, which keep them';
+  'a value without its headers; dump the topic again with `kcat -C -J -e` or the `dump` command, which keep them';

@@ -102,10 +102,10 @@ function refusal(problems: Unreadable[]): UsageError {
   if (has(NO_TOPIC)) return new UsageError(`${file} names no topic; give one with --topic`);
   if (has(BARE_VALUE)) {
     return new UsageError(
-      `${file} holds values without headers; dump the topic again with \`kcat -C -J -e\` or \`pin-stream dump\``,
+      `${file} holds values without headers; dump the topic again with \`kcat -C -J -e\` or the \`dump\` command`,
     );
   }
-  const cure = reason === NOT_A_RECORD ? '; make one with `kcat -C -J -e` or `pin-stream dump`' : '';
+  const cure = reason === NOT_A_RECORD ? '; make one with `kcat -C -J -e` or the `dump` command' : '';
   return new UsageError(`${file} holds no readable record. Line ${line}: ${reason}${cure}`);
 }
 

@@ -1,6 +1,7 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import kafkajs from 'kafkajs';
+import { builtInTopologies } from '../../identity/topologies.ts';
 import { createRig, type Rig } from '../../load/rig.ts';
 import { readGivenConfig } from '../../load/scratch-config.ts';
 import { interruption, Scratch } from '../../load/scratch.ts';
@@ -18,7 +19,7 @@ export type Contender = 'worker' | 'baseline';
 /** The servers and the programs that every measurement uses. Call `close` when done. */
 export async function openBench({ config, nodeFlags }: { config?: string; nodeFlags: string[] }) {
   const signal = interruption();
-  const given = await readGivenConfig(config);
+  const given = await readGivenConfig(config, builtInTopologies);
   const dev = process.env.TEST_SERVERS === 'dev' ? findDevServers() : undefined;
   if (process.env.TEST_SERVERS && !dev) throw new Error('TEST_SERVERS must be unset, or dev after ./dev up');
   // Tests remove `dist` when they start, so the benchmark has a build of its own.

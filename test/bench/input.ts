@@ -2,9 +2,8 @@ import { inChunks } from '../../cli/chunks.ts';
 import { feed } from '../../load/feed.ts';
 import type { Scratch } from '../../load/scratch.ts';
 import type { StreamRecord } from '../../core/record.ts';
-import { generateEvents } from '../../identity/samples/generate.ts';
+import { generateEvents } from '../support/samples.ts';
 import { TALENT_TENANTS, TALENT_USERS } from '../../identity/topics.ts';
-import { partitionOf } from '../../kafka/partition-of.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { uniqueName } from '../support/kafka.ts';
 
@@ -18,7 +17,7 @@ const CHUNK = 5000;
 
 /** From 2,000 events on there are 200 companies, and a shorter input is a prefix of a longer one. */
 export function inputChunks(events: number): Generator<StreamRecord[]> {
-  const records = generateEvents({ events, partitionOf: (key, count) => partitionOf(key, count, 'murmur2') });
+  const records = generateEvents({ events });
   return inChunks(records, CHUNK);
 }
 

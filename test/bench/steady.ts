@@ -3,7 +3,7 @@ import { Arrivals } from '../../load/arrivals.ts';
 import { feed } from '../../load/feed.ts';
 import { Latencies } from '../../load/latencies.ts';
 import type { Rig } from '../../load/rig.ts';
-import { atRate } from '../../cli/pacing.ts';
+import { atRate } from '../../load/pacing.ts';
 import { pause } from '../../core/backoff.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { TALENT_USERS } from '../../identity/topics.ts';

@@ -1,4 +1,4 @@
-import { tableLines } from '../../cli/output.ts';
+import { tableLines } from '../../core/text.ts';
 import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
 
 interface Target {

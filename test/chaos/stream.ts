@@ -6,7 +6,7 @@
  * is late, and races users whose events come in version order. Project assignments belong to users whom Talent does not
  * know, one project each, so no two partitions write one row.
  */
-import { generateEvents } from '../../identity/samples/generate.ts';
+import { generateEvents } from '../support/samples.ts';
 import { hash, Random, uuidAt } from '../../identity/samples/random.ts';
 import { CHESSBOARD_PROJECTS, TALENT_TENANTS, TALENT_USERS } from '../../identity/topics.ts';
 import type { Sent } from './history.ts';
@@ -37,7 +37,7 @@ export function payloadOf({ value }: Sent) {
 /** The late companies arrive within the first `events` records. The stream goes on after those for as long as asked. */
 export function planStream(seed: number, events: number) {
   const companies = Math.max(30, Math.min(200, Math.ceil(events / 100)));
-  const generated = generateEvents({ ...SHARES, mix: MIX, seed, companies, events: 1e9, partitionOf: () => 0 }).map(
+  const generated = generateEvents({ ...SHARES, mix: MIX, seed, companies, events: 1e9, partitions: 1 }).map(
     ({ topic, key, value, headers }): Sent => ({
       topic,
       key: String(key),

@@ -1,6 +1,6 @@
 import { parsePhoneNumberFromString } from 'libphonenumber-js/max';
 import { scramble } from '../../codec/scramble.ts';
-import { generateEvents } from '../../identity/samples/generate.ts';
+import { generateEvents } from '../support/samples.ts';
 import { builtInTopologies } from '../../identity/topologies.ts';
 import { resolveConfig } from '../../topology/config/config.ts';
 import { dumpMask } from '../../topology/mask-rules.ts';
@@ -132,7 +132,7 @@ test('each run has its own secret', () => {
 });
 
 test('a generated history keeps its keys, its headers and who shares a phone', () => {
-  const records = [...generateEvents({ events: 600, partitionOf: () => 0 })];
+  const records = [...generateEvents({ events: 600, partitions: 1 })];
   const masked = records.map((record) => mask(record));
   const outside = (all) => JSON.stringify(all.map((record) => ({ ...record, value: null })));
   const phones = (all) => all.flatMap(({ value }) => normal(JSON.parse(value.toString()).PhoneNumber ?? '') ?? []);

@@ -8,5 +8,5 @@ import { sharedUrl } from '../services/service.ts';
 export function idleServer(engine: Engine, adminToken?: string) {
   const kafka = { ...kafkaConnection(sharedUrl('kafka')), requestTimeout: engine.config.settings.kafka.requestTimeout };
   const worker = new Worker(engine, { kafka, migrate: false, createTopics: false });
-  return Object.assign(createServer(worker, adminToken), { worker });
+  return Object.assign(createServer(worker, { name: 'pin-stream', kafka, adminToken }), { worker });
 }

@@ -7,9 +7,8 @@ import type { Topology } from '../topology.ts';
 import { resolveConfig, type Config } from './config.ts';
 
 /**
- * Reads the optional YAML file. If it names a module, that module's topologies run, and the `builtIn` ones only where
- * the file enables them. Every fault is a `UsageError` of one line. A `reload` also refuses an empty file, which is what
- * a file looks like while it is being rewritten.
+ * Reads the optional YAML file. Every fault is a `UsageError` of one line. A `reload` also refuses an empty file, which
+ * is what a file looks like while it is being rewritten.
  */
 export async function loadConfig(
   path: string | undefined,
@@ -20,16 +19,20 @@ export async function loadConfig(
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     if (reload && text === '') throw new Error('it is empty');
-    const document: unknown = parse(text, { merge: true, logLevel: 'error' });
-    const { module } = (document ?? {}) as { module?: unknown };
-    if (typeof module !== 'string' || module === '') return resolveConfig(document, builtIn);
-    const own = await importTopologies(resolve(dirname(path), module));
-    return resolveConfig(document, [...own, ...builtIn.map((topology) => ({ ...topology, enabled: false }))]);
+    return await configOf(parse(text, { merge: true, logLevel: 'error' }), dirname(path), builtIn);
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
     const cause = code === 'ERR_ENCODING_INVALID_ENCODED_DATA' ? 'save it as UTF-8' : message.split(/:?\n/, 1)[0];
     throw new UsageError(`Cannot use the config ${path}: ${cause}`);
   }
+}
+
+/** If the document names a module in `folder`, its topologies run, and the `builtIn` ones only where they are enabled. */
+export async function configOf(document: unknown, folder: string, builtIn: readonly Topology[]): Promise<Config> {
+  const { module } = (document ?? {}) as { module?: unknown };
+  if (typeof module !== 'string' || module === '') return resolveConfig(document, builtIn);
+  const own = await importTopologies(resolve(folder, module));
+  return resolveConfig(document, [...own, ...builtIn.map((topology) => ({ ...topology, enabled: false }))]);
 }
 
 async function importTopologies(path: string): Promise<Topology[]> {

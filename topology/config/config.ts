@@ -107,8 +107,15 @@ function activate(declaration: Topology, all: Settings, topicName: Config['topic
   };
 }
 
-function declaredOutputs({ stages }: Pipeline): readonly string[] {
+export function declaredOutputs({ stages }: Pipeline): readonly string[] {
   return stages.find(({ name }) => name === 'fanOut')?.subjects ?? [];
+}
+
+export function enabledTopology({ topologies }: Config, name: string): ActiveTopology {
+  const topology = topologies.find((each) => each.name === name);
+  if (topology) return topology;
+  const enabled = topologies.map((each) => each.name).join(', ') || 'none';
+  throw new UsageError(`The topology ${name} is not enabled in this config, which has: ${enabled}`);
 }
 
 /** Every topic that a topology reads or writes, by its name as declared. */

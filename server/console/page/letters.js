@@ -1,5 +1,5 @@
 /** The chosen code, page and letter live in the address, so they can be linked to and the back button works. */
-/** @import { LetterDetail, LetterPage, Replayed } from '../letter-routes.ts' */
+/** @import { LetterDetail, LetterPage, Resubmitted } from '../letter-routes.ts' */
 /** @typedef {Record<string, string>} Place */
 import { call } from './api.js';
 import { byId, counted, el, note, show, table } from './dom.js';
@@ -73,7 +73,7 @@ function detail({ id, code, status, reason, failures, failedAt, details, record 
 
 /** @param {{ ids: string[] } | { topology: string, code: string }} selection */
 function replay(selection) {
-  return change('replay', selection, (/** @type {Replayed} */ outcomes) => {
+  return change('replay', selection, (/** @type {Resubmitted} */ outcomes) => {
     const parts = outcomes.map(({ outcome, code, open, count }) => {
       const why = outcome === 'not-replayed' && open ? 'this worker does not run its topology' : (code ?? outcome);
       return `${count} ${open ? 'still open' : 'closed'} (${why})`;

@@ -7,7 +7,8 @@ import type { EachMessagePayload, TopicPartitionOffset } from 'kafkajs';
 import pg from 'pg';
 import { destination, pino } from 'pino';
 import { z } from 'zod';
-import { readConfig } from '../../../cli/context.ts';
+import { builtInTopologies } from '../../../identity/topologies.ts';
+import { loadConfig } from '../../../topology/config/config-file.ts';
 import { talentSyncOptions } from '../../../identity/talent-sync/options.ts';
 import { TALENT_TENANTS, TALENT_USERS } from '../../../identity/topics.ts';
 import { kafkaClient } from '../../services/kafka-client.ts';
@@ -18,7 +19,10 @@ const PARTITIONS_AT_ONCE = 6;
 const COMMIT_EVERY_MS = 1000;
 const MISSING_COMPANY_RETRY_MS = 20;
 
-const config = await readConfig(parseArgs({ options: { config: { type: 'string' } } }).values);
+const config = await loadConfig(
+  parseArgs({ options: { config: { type: 'string' } } }).values.config,
+  builtInTopologies,
+);
 const { name: topology, group } = config.topologies.find(({ name }) => name === 'talent-sync')!;
 const logger = pino(
   { base: { topology }, formatters: { level: (level) => ({ level }) } },

@@ -1,21 +1,18 @@
 import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { generateEvents } from '../../../identity/samples/generate.ts';
+import { generateEvents } from '../../support/samples.ts';
 import { builtInTopologies } from '../../../identity/topologies.ts';
 import { resolveConfig } from '../../../topology/config/config.ts';
 import { dumpMask } from '../../../topology/mask-rules.ts';
 import { toRecord } from '../../support/events.ts';
 import { DumpFile } from '../../../sinks/dump-file.ts';
-import { partitionOf } from '../../../kafka/partition-of.ts';
 import { checkout } from '../../services/host.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
 
 const folder = scratchDirectory('dumps-replayed');
 
-const generate = (options) => [
-  ...generateEvents({ partitionOf: (key, count) => partitionOf(key, count, 'murmur2'), ...options }),
-];
+const generate = (options) => [...generateEvents(options)];
 
 /** Each record's last outcome, by position. */
 async function replay(records, ...flags): Promise<Record<string, string>> {

@@ -1,9 +1,9 @@
 import { parsePhoneNumberFromString } from 'libphonenumber-js/max';
-import { generateEvents } from '../../../identity/samples/generate.ts';
+import { partitionOf } from '../../../kafka/partition-of.ts';
+import { generateEvents } from '../../support/samples.ts';
 import { slugOf } from '../../../identity/talent-sync/slug.ts';
 
-const partitionOf = (key, partitions) => key.at(-1) % partitions;
-const generate = (options) => [...generateEvents({ partitionOf, ...options })];
+const generate = (options) => [...generateEvents(options)];
 const header = (record, name) => record.headers.find(([each]) => each === name)?.[1].toString();
 const decode = (record) => ({ type: header(record, 'EventType'), ...JSON.parse(record.value.toString()) });
 
@@ -21,7 +21,7 @@ describe('a clean history', () => {
 
   test('has unique message ids, and each record in the next offset of its partition', () => {
     expect(new Set(records.map((record) => header(record, 'MessageId'))).size).toBe(20_000);
-    expect(records.filter(({ key, partition }) => partition !== partitionOf(key, 6))).toEqual([]);
+    expect(records.filter(({ key, partition }) => partition !== partitionOf(key, 6, 'murmur2'))).toEqual([]);
     for (const group of Map.groupBy(records, ({ topic, partition }) => topic + partition).values()) {
       expect(group.map(({ offset }) => offset)).toEqual([...group.keys()]);
     }

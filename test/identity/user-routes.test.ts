@@ -3,7 +3,7 @@ import { USERS } from '../../identity/topics.ts';
 import { accountsIn } from '../support/accounts.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userUnblocked, userUpserted } from '../support/events.ts';
-import { idleServer } from './idle-server.ts';
+import { idleServer } from '../server/idle-server.ts';
 
 const TOKEN = 'a-token-for-tests';
 const byAdmin = { reason: 'AdminDecision' };

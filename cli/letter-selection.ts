@@ -1,10 +1,9 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { Sql } from '../../core/database.ts';
-import { UsageError } from '../../core/errors.ts';
-import { countLetters, isLetterId, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
-import type { Config } from '../../topology/config/config.ts';
-import { filledArgument, timeArgument } from '../arguments.ts';
-import { enabledTopology } from '../context.ts';
+import { UsageError } from '../core/errors.ts';
+import { countLetters, isLetterId, searchLetters, type LetterFilter } from '../state/dead-letter-search.ts';
+import { enabledTopology } from '../topology/config/config.ts';
+import type { Engine } from '../topology/engine.ts';
+import { filledArgument, timeArgument } from './arguments.ts';
 
 export interface Selectors {
   readonly topology?: string;
@@ -24,7 +23,7 @@ export function withSelectors(command: Command): Command {
     .argument('[id...]', 'dead letters, by id', (text, ids?: string[]) => [...(ids ?? []), letterId(text)])
     .option('--topology <name>', 'only those of this topology', filledArgument)
     .option('--code <code>', 'only those with this error code', filledArgument)
-    .option('--key <key>', 'only those of this key, such as a Talent id', filledArgument)
+    .option('--key <key>', 'only those of this key', filledArgument)
     .option('--since <time>', 'only those that first failed at or after this time', timeArgument)
     .option('--until <time>', 'only those that first failed before this time', timeArgument);
 }
@@ -39,9 +38,12 @@ export function selectsAll(filter: LetterFilter): boolean {
 }
 
 /** A mistyped id or topology must not pass for "nothing to do". */
-export async function refuseUnknown(sql: Sql, config: Config, { ids = [], topology }: LetterFilter): Promise<void> {
+export async function refuseUnknown(
+  { database: sql, config }: Engine,
+  { ids = [], topology }: LetterFilter,
+): Promise<void> {
   const found = await searchLetters(sql, { ids, status: 'any' }, { limit: ids.length });
   const unknown = ids.find((id) => !found.some((letter) => letter.id === id));
-  if (unknown) throw new UsageError(`No dead letter has the id ${unknown}; for a user's or company's id, use --key`);
+  if (unknown) throw new UsageError(`No dead letter has the id ${unknown}; for an event's key, use --key`);
   if (topology && (await countLetters(sql, { topology, status: 'any' })) === 0) enabledTopology(config, topology);
 }

@@ -1,7 +1,7 @@
-import type { OutboundRecord, StreamRecord } from '../core/record.ts';
-import { readDumps } from '../sources/dump/read-dumps.ts';
-import { printable } from './output.ts';
-import { startProgress, type Progress } from './progress.ts';
+import type { OutboundRecord, StreamRecord } from '../../core/record.ts';
+import { readDumps } from './read-dumps.ts';
+import { printable } from '../../core/text.ts';
+import { startProgress, type Progress } from '../../core/progress.ts';
 
 /** A command's dumps, read under a progress bar. What cannot be read is named on standard error, and counted. */
 export class DumpInput {

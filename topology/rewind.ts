@@ -1,8 +1,7 @@
-import { UsageError } from '../../core/errors.ts';
-import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../../kafka/admin.ts';
-import { offsetsByKey, partitionKey } from '../../kafka/offsets.ts';
-import { talentSync } from '../../identity/talent-sync/topology.ts';
-import type { ActiveTopology } from '../../topology/config/config.ts';
+import { UsageError } from '../core/errors.ts';
+import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../kafka/admin.ts';
+import { offsetsByKey, partitionKey } from '../kafka/offsets.ts';
+import type { ActiveTopology } from './config/config.ts';
 
 /** Where one group's offsets are to go. */
 export interface Rewind {
@@ -16,12 +15,12 @@ export interface Rewind {
   })[];
 }
 
-/**
- * Talent's history is safe to read whole. Another topology's `startFrom` may keep it from history that would do harm,
- * as a project that was archived long ago would revoke today's grants.
- */
-export function rewindPoint({ name, settings: { startFrom } }: ActiveTopology, from: Date | undefined): LogPosition {
-  if (name === talentSync.name || startFrom === 'earliest') return from ?? 'earliest';
+/** `startFrom` may keep a topology from history that would do harm, so a rewind does not pass it. */
+export function rewindPoint(
+  { name, declaration, settings: { startFrom } }: ActiveTopology,
+  from: Date | undefined,
+): LogPosition {
+  if (declaration.safeToReread || startFrom === 'earliest') return from ?? 'earliest';
   if (startFrom instanceof Date) return from && from > startFrom ? from : startFrom;
   if (from) return from;
   throw new UsageError(`${name} has startFrom: latest, so it must not read all its history: pass --from with a time`);

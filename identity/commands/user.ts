@@ -1,0 +1,29 @@
+import { command, UsageError, type Context } from '../../index.ts';
+import { blockUser, unblockUser } from '../blocking/block-user.ts';
+import { LOCAL_REASONS, Refusal } from '../blocking/request.ts';
+
+export const userCommand = command('user', 'block and unblock users in DATABASE_URL')
+  .addCommand(
+    changingStatus('block', 'block a user and revoke their sessions', blockUser).requiredOption(
+      '--reason <reason>',
+      `one of ${LOCAL_REASONS.join(', ')}`,
+    ),
+  )
+  .addCommand(changingStatus('unblock', 'lift a block', unblockUser));
+
+function changingStatus(name: string, description: string, change: typeof blockUser) {
+  const run = async (context: Context, id: string, { reason, actor: actorId, comment }: Record<string, string>) => {
+    const json = await change(context, id, { ...(reason && { reason }), actorId, comment }).catch((error: unknown) => {
+      throw error instanceof Refusal && error.code === 'BAD_REQUEST' ? new UsageError(error.message) : error;
+    });
+    const { userId, status, changed } = json;
+    return {
+      json,
+      text: [changed ? `User ${userId} is now ${status}.` : `User ${userId} is ${status}; nothing changed.`],
+    };
+  };
+  return command(name, `${description}; a running worker publishes the event`, run)
+    .argument('<id>', "the user's PIN id")
+    .option('--actor <id>', 'the PIN id of the user who decided it')
+    .option('--comment <text>', 'for the audit row; never published');
+}

@@ -1,0 +1,48 @@
+import { age, counted } from '../../core/text.ts';
+import type { WaitingSummary } from '../../state/backlog.ts';
+import type { DeadLetter } from '../../state/dead-letter-search.ts';
+import type { Facts, Reading } from './facts.ts';
+
+export interface HoldUp {
+  /** The engine's own are `dead-letter`, `waiting`, `outbox`, `lag`, `discarded` and `unknown`. */
+  readonly cause: string;
+  readonly text: string;
+  /** With `dead-letter`: the open letters of one code, oldest first. */
+  readonly letters?: readonly DeadLetter[];
+  /** With `waiting`: the first event that waits for one dependency. */
+  readonly waiting?: WaitingSummary;
+}
+
+/** What holds an entity's events up: first what needs a person, then what is certain, then what may be. */
+export function holdUpsOf({ deadLetters, waiting, outbox, relayed, readings }: Facts, storedVersion: bigint): HoldUp[] {
+  const found: HoldUp[] = [];
+  const add = (cause: string, text: string, about?: Partial<HoldUp>) => found.push({ cause, text, ...about });
+  const open = deadLetters.filter(({ status }) => status === 'open');
+
+  for (const [code, letters] of Map.groupBy(open, (each) => each.code))
+    add('dead-letter', `An event is dead-lettered as ${code}: see \`dlq show ${letters[0]?.id}\`.`, { letters });
+  for (const [dependency, [event]] of Map.groupBy(waiting, (each) => each.dependency))
+    add('waiting', `An event waits for ${dependency} (${event?.code}).`, { waiting: event });
+  if (outbox.length > 0) {
+    const unsent = outbox.reduce((sum, { count }) => sum + count, 0);
+    const oldest = age(Math.max(...outbox.map(({ oldestAge }) => oldestAge)));
+    const why = relayed ? '' : ', and no worker is relaying it';
+    add('outbox', `The outbox holds ${counted(unsent, 'event')} unsent for ${oldest}${why}.`);
+  }
+  for (const reading of readings) if (reading.topicLag) add('lag', lagText(reading));
+  for (const { id, status, version, code } of deadLetters) {
+    if (status === 'discarded' && (version === null || version > storedVersion))
+      add('discarded', `The dead letter ${id} (${code}) was discarded, so its event stays skipped.`);
+  }
+  const problem = readings.find((reading) => reading.problem)?.problem;
+  if (problem) add('unknown', `An event may be unread: the lag is unknown (${problem}).`);
+  return found;
+}
+
+function lagText({ topology, topic, partition, lag, topicLag = 0, workers, paused }: Reading): string {
+  const where = lag
+    ? `${counted(lag, 'record')} behind on its partition, ${partition} of ${topic}`
+    : `${counted(topicLag, 'record')} behind on other partitions of ${topic}, where a producer may have put it`;
+  const why = workers === 0 ? ', and has no worker' : paused ? ', and is paused in the config' : '';
+  return `An event may be unread: ${topology} is ${where}${why}.`;
+}
