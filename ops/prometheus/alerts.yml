@@ -64,7 +64,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Users were not created, because the system role developer-manager is missing
-          runbook: docs/runbooks/lag-and-outages.md#the-default-role-is-missing
+          runbook: docs/runbooks/default-role.md
 
       # increase() would miss what a worker revoked before its first scrape, so a young worker's whole count is taken.
       - alert: ChessboardMassRevocation

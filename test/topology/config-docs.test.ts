@@ -7,24 +7,27 @@ import { createDatabase } from '../support/database.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, projectUpserted, tenantUpserted, userDeleted, userUpserted } from '../support/events.ts';
 
-const page = readFileSync(new URL('../../docs/configuration.md', import.meta.url), 'utf8');
-const block = (language) => page.split(`\`\`\`${language}\n`)[1].split('```')[0];
+function block(page, language) {
+  const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), 'utf8');
+  return text.split(`\`\`\`${language}\n`)[1].split('```')[0];
+}
 
 test('the documented file holds the defaults', () => {
-  const named = { enabled: true, group: 'pin-identity-talent-sync' };
+  const file = block('configuration.md', 'yaml').replace('TOPOLOGY', 'talent-sync').replace('TOPIC', TALENT_USERS);
   const defaults = resolveConfig(
-    { topics: { [TALENT_USERS]: {} }, topologies: { 'talent-sync': named } },
+    { topics: { [TALENT_USERS]: {} }, topologies: { 'talent-sync': { enabled: true } } },
     builtInTopologies,
   );
-  expect(resolveConfig(parse(block('yaml')), builtInTopologies).settings).toEqual(defaults.settings);
+  expect(resolveConfig(parse(file), builtInTopologies).settings).toEqual(defaults.settings);
 });
 
 test('the documented grants are enough for a worker', async () => {
   const db = await createDatabase();
+  const grants = block('configuration.md', 'sql') + block('identity/operating.md', 'sql');
   const role = `${db.name}_worker`;
   try {
     await (await startEngine({ db })).close();
-    await db.rows(`CREATE ROLE ${role} LOGIN PASSWORD 'secret'; ${block('sql').replaceAll('TO worker', `TO ${role}`)}`);
+    await db.rows(`CREATE ROLE ${role} LOGIN PASSWORD 'secret'; ${grants.replaceAll('TO worker', `TO ${role}`)}`);
     const url = Object.assign(new URL(db.url), { username: role, password: 'secret' }).href;
     const worker = await startEngine({ db: { ...db, url } });
     const user = newUser(crypto.randomUUID());

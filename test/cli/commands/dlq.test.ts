@@ -61,7 +61,7 @@ describe('on the identity topologies', () => {
       userUpserted(user),
       badPhone(),
     ]);
-    await runRunbookSql(desk.db.url, 'lag-and-outages.md', 0);
+    await runRunbookSql(desk.db.url, 'default-role.md', 0);
     await desk.takeOutbox();
 
     const before = await letters();
