@@ -15,6 +15,7 @@ export type { Decision } from './operators/decision.ts';
 export { decode, type EventOf } from './operators/decode.ts';
 export { dedupe } from './operators/dedupe.ts';
 export { fanOut, type Outgoing } from './operators/fan-out.ts';
+export { guid } from './codec/guid.ts';
 export { int64 } from './codec/int64.ts';
 export { versionGuard } from './operators/version-guard.ts';
 export type { Migrations } from './state/migrate.ts';

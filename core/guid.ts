@@ -1,10 +1,13 @@
-/** Any Guid in either letter case, RFC 4122 or not. */
-export const GUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const DASHED = '[\\da-fA-F]{8}(?:-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}';
 
-/** A Guid in lower case with dashes, from that form or .NET's `N` and `B`. Undefined for any other text. */
+/** Any Guid in either letter case, RFC 4122 or not. */
+export const GUID = new RegExp(`^${DASHED}$`);
+/** The same, or without dashes, or in braces: .NET's `D`, `N` and `B` formats. */
+export const ANY_GUID = new RegExp(`^(?:${DASHED}|[\\da-fA-F]{32}|\\{${DASHED}\\})$`);
+
+/** A Guid of any format, in lower case with dashes. Undefined for any other text. */
 export function canonicalGuid(text: string): string | undefined {
-  const dashed = text
-    .replace(/^\{(.{36})\}$/, '$1')
-    .replace(/^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$/, '$1-$2-$3-$4-$5');
-  return GUID.test(dashed) ? dashed.toLowerCase() : undefined;
+  if (!ANY_GUID.test(text)) return undefined;
+  if (text.length === 32) return text.toLowerCase().replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  return (text.length === 36 ? text : text.slice(1, -1)).toLowerCase();
 }

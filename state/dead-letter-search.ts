@@ -1,5 +1,5 @@
 import type { Sql } from '../core/database.ts';
-import { GUID } from '../core/guid.ts';
+import { ANY_GUID, canonicalGuid } from '../core/guid.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { readLetterRecords, type LetterStatus } from './dead-letters.ts';
 import { asDigest, parseVersion, storable, type PipelineId, type WithVersionAsText } from './stored-record.ts';
@@ -10,7 +10,7 @@ export interface LetterFilter {
   readonly ids?: readonly string[];
   readonly topology?: string;
   readonly code?: string;
-  /** A Guid matches in either letter case. */
+  /** A Guid matches in any format and either letter case. */
   readonly keys?: readonly string[];
   /** The time of the first failure: `since` is included, `until` is not. */
   readonly since?: Date;
@@ -46,13 +46,19 @@ const MATCHING = `FROM pin_stream.dead_letters AS letter
     AND ($6::timestamptz IS NULL OR created_at < $6) AND ($7::text = 'any' OR status = $7)`;
 
 function valuesOf({ ids, topology, code, keys, since, until, status = 'open' }: LetterFilter): unknown[] {
-  const spellings = keys?.flatMap((key) => (GUID.test(key) ? [key, key.toLowerCase(), key.toUpperCase()] : key));
+  const spellings = keys?.flatMap(spellingsOf);
   return [ids, topology && storable(topology), code && storable(code), spellings?.map(storable), since, until, status];
 }
 
-/** 32 hex digits, or the same as Postgres prints a `uuid`. */
+/** A record that could not be decoded is kept under its key as the producer wrote it. */
+function spellingsOf(key: string): string[] {
+  const guid = canonicalGuid(key);
+  const formats = guid ? [guid, guid.replaceAll('-', ''), `{${guid}}`] : [];
+  return [key, ...formats.flatMap((format) => [format, format.toUpperCase()])];
+}
+
 export function isLetterId(text: string): boolean {
-  return /^[\da-f]{32}$/i.test(text) || GUID.test(text);
+  return ANY_GUID.test(text);
 }
 
 export async function countLetters(sql: Sql, filter: LetterFilter): Promise<number> {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { HttpError } from '../../index.ts';
+import { guid, HttpError } from '../../index.ts';
 import { UserBlockReason } from '../model/published-events.ts';
 
 const MAX_COMMENT_LENGTH = 2000;
@@ -21,7 +21,8 @@ export class Refusal extends HttpError {
   }
 }
 
-const idOf = (whose: string) => z.guid({ error: `The ${whose}'s id must be a UUID.` }).toLowerCase();
+const idOf = (whose: string) =>
+  z.preprocess((given) => guid.safeParse(given).data, z.string({ error: `The ${whose}'s id must be a UUID.` }));
 
 function requestOf<Shape extends z.ZodRawShape>(shape: Shape) {
   const fields = Object.keys(shape).join(', ');

@@ -1,6 +1,6 @@
 /** The users topic as other contexts read it. They need little of an event, and pass over the rest. */
 import { z } from 'zod';
-import { int64, type EventOf } from '../../index.ts';
+import { guid, int64, type EventOf } from '../../index.ts';
 
 export const USERS_TOPIC = 'pin.identity.users.v1';
 
@@ -15,9 +15,9 @@ function nameAmong(names: readonly string[]) {
     .catch(null);
 }
 
-const user = { UserId: z.guid().toLowerCase(), Version: int64 };
+const user = { UserId: guid, Version: int64 };
 // Nothing but the id and the version may keep a block from being applied.
-const CompanyId = z.guid().nullable().catch(null);
+const CompanyId = guid.nullable().catch(null);
 const text = z.string().nullable().catch(null);
 
 export const userContracts = {
@@ -47,7 +47,7 @@ interface Standing {
   readonly warnings: readonly string[];
 }
 
-/** What an event says of its user. A status that we do not know closes the door. */
+/** What an event says of its user. A status that we do not know counts as Blocked. */
 export function standingIn({ type, payload }: UserEvent): Standing {
   if (type === 'pin.identity.user-blocked') {
     const { Reason } = payload;

@@ -1,4 +1,8 @@
 import type { Migrations } from '../../index.ts';
 import { identityTables } from './001-identity-tables.ts';
+import { talentBlockVersion } from './002-talent-block-version.ts';
 
-export const identityMigrations: Migrations = { name: 'identity', steps: [{ sql: identityTables }] };
+export const identityMigrations: Migrations = {
+  name: 'identity',
+  steps: [{ sql: identityTables }, { sql: talentBlockVersion }],
+};

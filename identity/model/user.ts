@@ -14,6 +14,7 @@ const changeable = {
   block_reason: 'text?',
   blocked_at: 'timestamptz?',
   replica_version: 'bigint?',
+  talent_block_version: 'bigint?',
   last_synced_at: 'timestamptz?',
   version: 'bigint',
   access_version: 'bigint',

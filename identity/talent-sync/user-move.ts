@@ -10,7 +10,7 @@ export function moveUser(
   liftsLocalBlocks: boolean,
   warnings: string[],
 ): Account {
-  const { id, status, block_reason: reason, blocked_at: blockedAt } = account.user;
+  const { id, status, block_reason: reason, blocked_at: blockedAt, talent_block_version: blockVersion } = account.user;
   if (status === 'Archived') {
     if (move !== 'delete') warnings.push(ARCHIVED_IS_FINAL);
     return account;
@@ -18,6 +18,7 @@ export function moveUser(
   if (move === 'delete') return archive(account, event.time, event.messageId);
   if (move === 'block') return status === 'Blocked' ? account : block(account, 'TalentBlocked', event.time);
   if (status !== 'Blocked') return account;
+  if (blockVersion !== null && event.payload.Version < blockVersion) return account;
   if (reason === 'TalentBlocked') return unblock(account);
 
   // An old event that is replayed must not undo a block that PIN has made since.

@@ -3,7 +3,7 @@ import type { Assignment, DomainEvent } from '../model/domain-events.ts';
 import { SERVICE_ID } from '../model/service.ts';
 import { announce, announceAccess, type Account } from '../model/user-lifecycle.ts';
 import type { User } from '../model/user.ts';
-import { MOVE_BY_TYPE, moveOfStatus, type Move, type UserEvent, type UserSnapshot } from './contracts.ts';
+import { MOVE_BY_TYPE, moveOfStatus, type UserEvent, type UserSnapshot } from './contracts.ts';
 import type { TalentSyncOptions } from './options.ts';
 import { PHONE_CONFLICT, type SyncResult } from './sync-state.ts';
 import { TextCleaner } from './text.ts';
@@ -48,6 +48,7 @@ type Profile = Omit<
   | 'status'
   | 'block_reason'
   | 'blocked_at'
+  | 'talent_block_version'
   | 'version'
   | 'access_version'
   | 'deleted_at'
@@ -73,17 +74,12 @@ function applySnapshot(event: UserSnapshot, view: UserView, { liftsLocalBlocks }
   const text = new TextCleaner();
   const { warnings } = text;
   const firstName = text.clean(FullName?.FirstName, MAX_NAME_LENGTH);
-  if (TenantId === null) return rejected('IDENTITY_SYNC_INVALID_PAYLOAD', 'TenantId is not set.');
-  if (firstName === null) return rejected('IDENTITY_SYNC_INVALID_PAYLOAD', 'FirstName is blank.');
+  const badField = (code: string, reason: string) => rejectButEndAccess(rejected(code, reason), event, view);
+  if (TenantId === null) return badField('IDENTITY_SYNC_INVALID_PAYLOAD', 'TenantId is not set.');
+  if (firstName === null) return badField('IDENTITY_SYNC_INVALID_PAYLOAD', 'FirstName is blank.');
   const move = moveOfStatus(Status);
   if (!move) return UNKNOWN_STATUS;
-  if (!phone)
-    return closingTheDoor(
-      rejected('IDENTITY_SYNC_INVALID_PHONE', 'PhoneNumber is not a valid number.'),
-      event,
-      view,
-      move,
-    );
+  if (!phone) return badField('IDENTITY_SYNC_INVALID_PHONE', 'PhoneNumber is not a valid number.');
   if (account && account.user.company_id !== company?.id)
     return rejected('IDENTITY_SYNC_TENANT_MISMATCH', 'The user belongs to another company.');
   if (!company) return waitingForCompany(TenantId);
@@ -94,7 +90,7 @@ function applySnapshot(event: UserSnapshot, view: UserView, { liftsLocalBlocks }
       outcome: 'conflict' as const,
       details: { holderId: phoneHolderId },
     };
-    return closingTheDoor(conflict, event, view, move);
+    return rejectButEndAccess(conflict, event, view);
   }
 
   const lastName = text.clean(FullName?.LastName, MAX_NAME_LENGTH);
@@ -153,6 +149,7 @@ function register(
       status: 'Invited',
       block_reason: null,
       blocked_at: null,
+      talent_block_version: null,
       version: start.version,
       access_version: start.version,
       deleted_at: null,
@@ -167,20 +164,28 @@ function register(
   };
 }
 
-/** A bad phone never keeps a door open: the snapshot is rejected, and its block or deletion is applied all the same. */
-function closingTheDoor(
+/**
+ * A bad field never leaves a user with access: the snapshot is rejected, and its block or deletion is applied all the
+ * same. `replica_version` stays, so the block's own version keeps older events from lifting it.
+ */
+function rejectButEndAccess(
   rejection: ReturnType<typeof rejected>,
   event: UserSnapshot,
   { account, company }: UserView,
-  move: Move,
 ): UserDecision {
-  if (!account || move === 'unblock' || account.user.company_id !== company?.id) return rejection;
+  const { TenantId, Status, Version } = event.payload;
+  const move = moveOfStatus(Status);
+  if (!account || !move || move === 'unblock') return rejection;
+  if (TenantId !== null && account.user.company_id !== company?.id) return rejection;
+
   const warnings: string[] = [];
-  const stamped = { ...account, user: { ...account.user, updated_by: SERVICE_ID } };
+  const isNewestBlock = move === 'block' && Version > (account.user.talent_block_version ?? -1n);
+  const user = { ...account.user, updated_by: SERVICE_ID, ...(isNewestBlock && { talent_block_version: Version }) };
+  const stamped = { ...account, user };
   const moved = moveUser(stamped, move, event, false, warnings);
-  if (moved === stamped) return { ...rejection, warnings };
-  const closed = announceMove(moved);
-  return { ...rejection, state: { ...rejection.state, account: closed }, events: closed.events };
+  if (moved === stamped && !(isNewestBlock && user.status === 'Blocked')) return { ...rejection, warnings };
+  const ended = announceMove(moved);
+  return { ...rejection, state: { ...rejection.state, account: ended }, events: ended.events };
 }
 
 function applied(

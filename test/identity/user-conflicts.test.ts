@@ -65,29 +65,79 @@ describe('a phone', () => {
     ]);
   });
 
+  test('that names no country is read in phoneRegion', () =>
+    withSettings(w, { phoneRegion: 'BY' }, async ({ run }) => {
+      const { users } = await run(userUpserted({ ...newUser(tenantId), PhoneNumber: '8 029 765-43-21' }));
+      expect(users).toMatchObject([{ body: { PhoneNumber: '+375297654321' } }]);
+    }));
+});
+
+describe('a snapshot with a bad field', () => {
+  const [PAYLOAD, PHONE] = [dead('INVALID_PAYLOAD'), dead('INVALID_PHONE')];
+  const badBlock = (user, Version) => userUpserted({ ...user, PhoneNumber: 'none', Status: 'Blocked', Version });
+
   test.each([
-    ['invalid', 'Blocked', dead('INVALID_PHONE'), 'Blocked', ['user-blocked']],
-    ['invalid', 'Deleted', dead('INVALID_PHONE'), 'Archived', ARCHIVAL],
-    ['taken', 'Blocked', CONFLICT, 'Blocked', ['user-blocked']],
-  ])('that is %s does not keep the door open for a %s user', async (fault, Status, outcome, status, published) => {
+    [{ PhoneNumber: 'none', Status: 'Blocked' }, PHONE, 'Blocked', ['user-blocked']],
+    [{ PhoneNumber: 'none', Status: 'Deleted' }, PHONE, 'Archived', ARCHIVAL],
+    [{ PhoneNumber: 'taken', Status: 'Blocked' }, CONFLICT, 'Blocked', ['user-blocked']],
+    [{ FullName: { FirstName: ' ' }, Status: 'Blocked' }, PAYLOAD, 'Blocked', ['user-blocked']],
+    [{ TenantId: null, Status: 'Blocked' }, PAYLOAD, 'Blocked', ['user-blocked']],
+    [{ TenantId: '', FullName: null, PhoneNumber: null, Status: 'Deleted' }, PAYLOAD, 'Archived', ARCHIVAL],
+    [{ TenantId: randomUUID(), FullName: null, Status: 'Deleted' }, PAYLOAD, 'Invited', []],
+    [{ FullName: null, Status: 'Frozen' }, PAYLOAD, 'Invited', []],
+    [{ FullName: null, Status: 'Active' }, PAYLOAD, 'Invited', []],
+  ])('%j is %s, and leaves the user %s', async (fields: any, outcome, status, published) => {
     const user = await w.user(tenantId);
     await w.session(user.Id);
-    const PhoneNumber = fault === 'taken' ? (await w.user(tenantId)).PhoneNumber : 'none';
-    const { outcomes, letters, events } = await w.run(userUpserted({ ...user, PhoneNumber, Status, Version: 2 }));
+    const taken = fields.PhoneNumber === 'taken' && { PhoneNumber: (await w.user(tenantId)).PhoneNumber };
+    const { outcomes, letters, events } = await w.run(userUpserted({ ...user, ...fields, ...taken, Version: 2 }));
     expect([outcomes, letters.length, events.map(kind)]).toEqual([[outcome], 1, published]);
     expect(await w.row('users', user.Id)).toMatchObject({
       status,
       phone_number: user.PhoneNumber,
       replica_version: '1',
     });
-    expect(await w.rowsOf('refresh_sessions', user.Id)).toMatchObject([{ status: 'Revoked' }]);
+    expect(await w.rowsOf('refresh_sessions', user.Id)).toMatchObject([
+      { status: status === 'Invited' ? 'Active' : 'Revoked' },
+    ]);
   });
 
-  test('that names no country is read in phoneRegion', () =>
-    withSettings(w, { phoneRegion: 'BY' }, async ({ run }) => {
-      const { users } = await run(userUpserted({ ...newUser(tenantId), PhoneNumber: '8 029 765-43-21' }));
-      expect(users).toMatchObject([{ body: { PhoneNumber: '+375297654321' } }]);
-    }));
+  test.each(['in one batch', 'one by one'])('blocks until an event that is not older, %s', async (how) => {
+    const user = await w.user(tenantId);
+    const { Id } = user;
+    const events = [
+      badBlock(user, 7),
+      badBlock(user, 3),
+      userUnblocked({ Id, Version: 4 }),
+      userUpserted({ ...user, Email: 'new@example.ru', Version: 5 }),
+    ];
+    const outcomes: string[] = [];
+    for (const batch of how === 'one by one' ? events.map((event) => [event]) : [events])
+      outcomes.push(...(await w.run(...batch)).outcomes);
+    expect(outcomes).toEqual([PHONE, PHONE, 'no-op', 'updated']);
+    expect(await w.row('users', Id)).toMatchObject({
+      status: 'Blocked',
+      email: 'new@example.ru',
+      replica_version: '5',
+    });
+    expect((await w.run(userUnblocked({ Id, Version: 8 }))).users).toMatchObject([{ body: { Status: 'Active' } }]);
+  });
+
+  test.each(['TalentBlocked', 'AdminDecision'])('is remembered for a user who is %s already', async (reason) => {
+    const user = await w.user(tenantId);
+    await w.update('users', user.Id, `status = 'Blocked', block_reason = '${reason}'`);
+    expect(await w.run(badBlock(user, 5))).toMatchObject({ outcomes: [PHONE], events: [] });
+    expect(await w.run(userUnblocked({ Id: user.Id, Version: 4 }))).toMatchObject({ outcomes: ['no-op'], events: [] });
+    expect(await w.row('users', user.Id)).toMatchObject({ status: 'Blocked', block_reason: reason });
+  });
+
+  test('blocks again when it is sent again, after a worker that does not know its version has lifted it', async () => {
+    const user = await w.user(tenantId);
+    await w.run(badBlock(user, 5));
+    await w.update('users', user.Id, `status = 'Active', block_reason = NULL, blocked_at = NULL, replica_version = 4`);
+    await w.run(badBlock(user, 5));
+    expect(await w.row('users', user.Id)).toMatchObject({ status: 'Blocked' });
+  });
 });
 
 describe('a block that PIN made', () => {

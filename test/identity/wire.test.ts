@@ -19,6 +19,9 @@ test.each(
     escapes: rewritten((json) => json.replace('Дом', '\\u0414\\u043E\\u043c')),
     'other letter case': (fields) =>
       tenantUpserted({ ...fields, Id: fields.Id.toUpperCase(), Status: 'active', Type: 'DEVELOPER' }),
+    'a Guid without dashes': (fields) => tenantUpserted({ ...fields, Id: fields.Id.replaceAll('-', '') }),
+    'a Guid in braces': (fields) => tenantUpserted({ ...fields, Id: `{${fields.Id.toUpperCase()}}` }),
+    'an all-zero Guid without dashes': (fields) => tenantUpserted({ ...fields, LogoFileId: '0'.repeat(32) }),
     'a version as text, and unknown fields': (fields) => tenantUpserted({ ...fields, Version: '1', Extra: [{}] }),
     'an all-zero Guid': (fields) => tenantUpserted({ ...fields, LogoFileId: '00000000-0000-0000-0000-000000000000' }),
     'a logo id that is no Guid': (fields) => tenantUpserted({ ...fields, LogoFileId: 'abc' }),

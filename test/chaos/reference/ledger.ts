@@ -16,6 +16,8 @@ type Rows = Map<string, Record<string, any>>;
 /** The model's rows by key, and what it has published. */
 export class Ledger {
   readonly published: Sent[] = [];
+  /** By user, the highest Version of a block whose snapshot was dead-lettered. */
+  readonly rejectedBlocks = new Map<string, number>();
   readonly tables = {
     companies: new Map() as Rows,
     users: new Map() as Rows,

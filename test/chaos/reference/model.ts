@@ -103,8 +103,9 @@ class Model {
     else if ('waits' in verdict) delivery.waitsAs = verdict.waits;
     else {
       this.#failed.push({ message, code: verdict.fails });
-      const state = { ...NEVER_APPLIED, status: 'DeadLettered', last_error: verdict.fails };
-      this.#ledger.tables.talent_sync_state.set(message.key, state);
+      const states = this.#ledger.tables.talent_sync_state;
+      const before = states.get(message.key) ?? NEVER_APPLIED;
+      states.set(message.key, { ...before, status: 'DeadLettered', last_error: verdict.fails });
     }
     return !verdict || 'fails' in verdict;
   }

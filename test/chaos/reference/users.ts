@@ -29,10 +29,10 @@ export function applyToUser(ledger: Ledger, event: Event): Verdict {
   const { Id, TenantId, FullName, PhoneNumber, Email } = event.payload;
   const [isSnapshot, isNew, wanted] = [event.verb === 'Upserted', !users.has(Id), wantedBy(event)];
   if (isSnapshot) {
-    const nationalNumber = /9\d{9}$/.exec(PhoneNumber.replaceAll(/\D/g, ''))?.[0];
-    if (!TenantId) return { fails: 'IDENTITY_SYNC_INVALID_PAYLOAD' };
+    const nationalNumber = /9\d{9}$/.exec(PhoneNumber?.replaceAll(/\D/g, '') ?? '')?.[0];
+    if (!TenantId || !FullName?.FirstName?.trim()) return badField(ledger, event, 'IDENTITY_SYNC_INVALID_PAYLOAD');
     if (!['Active', 'Blocked', 'Deleted'].includes(wanted)) return { fails: 'IDENTITY_SYNC_UNKNOWN_STATUS' };
-    if (!nationalNumber) return { fails: 'IDENTITY_SYNC_INVALID_PHONE' };
+    if (!nationalNumber) return badField(ledger, event, 'IDENTITY_SYNC_INVALID_PHONE');
     if (!companies.has(TenantId)) return { waits: 'IDENTITY_SYNC_COMPANY_NOT_FOUND' };
     if (isNew) {
       users.set(Id, { ...BLANK, company_id: TenantId, status: 'Invited' });
@@ -48,7 +48,24 @@ export function applyToUser(ledger: Ledger, event: Event): Verdict {
     });
   } else if (isNew) return { waits: 'IDENTITY_SYNC_USER_NOT_FOUND' };
 
-  const row = users.get(Id)!;
+  move(ledger, event, { isSnapshot, isNew });
+  return ledger.stamp(users.get(Id)!, event);
+}
+
+/** The snapshot fails, and still blocks or archives. */
+function badField(ledger: Ledger, event: Event, code: string): Verdict {
+  const { Id, TenantId, Status, Version } = event.payload;
+  const row = ledger.tables.users.get(Id);
+  if (row && ['Blocked', 'Deleted'].includes(Status) && (!TenantId || TenantId === row.company_id)) {
+    move(ledger, event, { isSnapshot: false, isNew: false });
+    if (Status === 'Blocked') ledger.rejectedBlocks.set(Id, Math.max(Version, ledger.rejectedBlocks.get(Id) ?? 0));
+  }
+  return { fails: code };
+}
+
+function move(ledger: Ledger, event: Event, { isSnapshot, isNew }: { isSnapshot: boolean; isNew: boolean }): void {
+  const { Id, Version } = event.payload;
+  const [row, wanted] = [ledger.tables.users.get(Id)!, wantedBy(event)];
   const publish = (type: string, fields: object) =>
     ledger.publish(USERS, type, Id, event, {
       UserId: Id,
@@ -61,7 +78,7 @@ export function applyToUser(ledger: Ledger, event: Event): Verdict {
   if (wanted === 'Blocked' && (from === 'Invited' || from === 'Active')) {
     Object.assign(row, { status: 'Blocked', block_reason: 'TalentBlocked', blocked_at: event.time });
     publish('user-blocked', { BlockedAt: event.time, Reason: 'TalentBlocked' });
-  } else if (wanted === 'Active' && from === 'Blocked') {
+  } else if (wanted === 'Active' && from === 'Blocked' && Version >= (ledger.rejectedBlocks.get(Id) ?? 0)) {
     Object.assign(row, { status: 'Active', block_reason: null, blocked_at: null });
   } else if (wanted === 'Deleted' && from !== 'Archived') {
     Object.assign(row, { status: 'Archived', deleted_at: event.time });
@@ -79,5 +96,4 @@ export function applyToUser(ledger: Ledger, event: Event): Verdict {
     });
   }
   if (isNew || (moved && row.status === 'Archived')) announceAccess(ledger, Id, event);
-  return ledger.stamp(row, event);
 }

@@ -80,12 +80,20 @@ describe.each(contexts)('%s', (context) => {
     },
   );
 
-  test('an unknown status closes the door, and a known one may have any letter case', async () => {
+  test('an unknown status counts as Blocked, and a known one may have any letter case', async () => {
     await send(snapshot({ UserId, Status: 'Frozen', Version: 1 }));
     expect(lastWarnings()).toEqual(['unknown-status']);
     await expectUser('Blocked', 1);
     await send(snapshot({ UserId: UserId.toUpperCase(), Status: 'ACTIVE', Version: 2 }));
     await expectUser('Active', 2);
+  });
+
+  test('a Guid without dashes or in braces is the same user', async () => {
+    await send(
+      snapshot({ UserId: `{${UserId}}`, Version: 1 }),
+      blocked({ UserId: UserId.replaceAll('-', ''), Version: 2 }),
+    );
+    await expectUser('Blocked', 2);
   });
 
   test('passes over unknown types, dead-letters what names no user, and reads a newer contract', async () => {
