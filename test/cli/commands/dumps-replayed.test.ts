@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateEvents } from '../../support/samples.ts';
 import { builtInTopologies } from '../../../identity/topologies.ts';
@@ -6,9 +6,9 @@ import { resolveConfig } from '../../../topology/config/config.ts';
 import { dumpMask } from '../../../topology/mask-rules.ts';
 import { toRecord } from '../../support/events.ts';
 import { DumpFile } from '../../../sinks/dump-file.ts';
-import { checkout } from '../../services/host.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 import { runCli } from '../../support/cli.ts';
+import { configFlagFor } from '../../support/own-topology.ts';
 
 const folder = scratchDirectory('dumps-replayed');
 
@@ -61,11 +61,7 @@ test('masked orders have the outcomes of the originals, with nothing declared', 
   ].map((event, offset) => ({ ...toRecord(event, offset), partition: 0 }));
   const masked = records.map(dumpMask(resolveConfig({}, [])));
   expect(masked.map(({ value }) => value).join()).not.toMatch(/Ivan|12345678/);
-  const example = readFileSync(join(checkout, 'examples/orders/orders.ts'), 'utf8');
-  writeFileSync(join(folder, 'orders.mts'), example.replace('@pin/stream', join(checkout, 'index.ts')));
-  writeFileSync(join(folder, 'orders.yaml'), 'module: ./orders.mts');
-  symlinkSync(join(checkout, 'node_modules'), join(folder, 'node_modules'));
-  const flags = ['--config', join(folder, 'orders.yaml')];
+  const flags = configFlagFor('examples/orders/orders.ts');
   expect(Object.values(await replay(masked, ...flags)).sort()).toEqual(
     ['paid', 'created', 'skipped-duplicate', 'MALFORMED_EVENT', 'WRONG_AMOUNT'].sort(),
   );

@@ -1,0 +1,15 @@
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { checkout } from '../services/host.ts';
+import { scratchDirectory } from '../services/scratch.ts';
+import { cliPath } from './cli.ts';
+
+/** The `--config` flag for a module that imports `@pin/stream`, which becomes the package that the CLI is part of. */
+export function configFlagFor(module: string): string[] {
+  const folder = scratchDirectory('own-topology');
+  const source = readFileSync(join(checkout, module), 'utf8');
+  writeFileSync(join(folder, 'own.mts'), source.replace('@pin/stream', cliPath.replace('identity/bin.', 'index.')));
+  writeFileSync(join(folder, 'config.yaml'), 'module: ./own.mts');
+  symlinkSync(join(checkout, 'node_modules'), join(folder, 'node_modules'));
+  return ['--config', join(folder, 'config.yaml')];
+}
