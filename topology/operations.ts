@@ -1,4 +1,5 @@
 /** What a topology may declare for those who operate it. Topologies that share one of these share its one effect. */
+import type { Sql } from '../core/database.ts';
 import type { Random } from '../core/random.ts';
 import type { Answer } from '../core/text.ts';
 import type { Context } from './context.ts';
@@ -6,6 +7,7 @@ import type { HoldUp } from './explain/hold-ups.ts';
 import type { TestRecord } from './test-driver.ts';
 
 export interface Operations {
+  readonly recovery?: OwnRecovery;
   /** Other names for the fields of an outcome's log line. */
   readonly logFields?: Readonly<Partial<Record<'messageId' | 'key' | 'version' | 'storedVersion', string>>>;
   readonly samples?: Samples;
@@ -18,6 +20,17 @@ export interface Operations {
     context: Context,
     from: Date | undefined,
   ) => Promise<Answer<object> & { run(): Promise<Answer<object>> }>;
+}
+
+/** What a topology does after a restore, once it has read again all that the database had lost. */
+export interface OwnRecovery {
+  /** Its batches publish nothing while it catches up, and `run` tells consumers what they lack. */
+  readonly withholdsEvents?: boolean;
+  /**
+   * Runs once for all workers, in the transaction `sql`, while the topology's batches wait. If it fails or the worker
+   * dies, it runs again. The transaction may be long, but must not idle past `postgres.idleTransactionTimeout`.
+   */
+  run(sql: Sql, context: Context): Promise<void>;
 }
 
 /** How `generate` makes up records. The engine adds duplicates, disorder, partitions and offsets. */
