@@ -3,7 +3,8 @@ import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node
 import { join } from 'node:path';
 import { checkout, run } from './services/host.ts';
 import { scratchDirectory } from './services/scratch.ts';
-import { runCli, startCli } from './support/cli.ts';
+import { sharedUrl } from './services/service.ts';
+import { runCli, startCli, type CliOptions } from './support/cli.ts';
 import { createDatabase } from './support/database.ts';
 import { connectKafka, uniqueName } from './support/kafka.ts';
 import { eventually } from './support/until.ts';
@@ -11,8 +12,12 @@ import { eventually } from './support/until.ts';
 const shop = scratchDirectory('shop');
 const installed = { cwd: shop, script: join(shop, 'node_modules/.bin/pin-stream') };
 
-async function json(args: string[], env = {}) {
-  const { stdout, ...ended } = await runCli([...args, '--json'], { ...installed, env });
+const own = { cwd: shop, script: join(shop, 'shop.ts') };
+const IDENTITY_WORDS =
+  /identity|talent|chessboard|ExternalId|EventId|ReplicaVersion|compan(y|ies)|tenant|phone|(?<![a-z])pin(?![a-z])/i;
+
+async function json(args: string[], options: CliOptions = installed) {
+  const { stdout, ...ended } = await runCli([...args, '--json'], options);
   expect(ended).toMatchObject({ code: 0 });
   return JSON.parse(stdout);
 }
@@ -41,13 +46,15 @@ test("the example's own test passes", async () => {
 test('a user who publishes declarations can name every type', async () => {
   mkdirSync(join(shop, 'library'));
   cpSync(join(checkout, 'test/types/flow.ts'), join(shop, 'library/flow.ts'));
-  const options = `--strict --module nodenext --declaration --emitDeclarationOnly --outDir library --skipLibCheck`;
+  const options = `--strict --module nodenext --declaration --emitDeclarationOnly --outDir library --skipLibCheck --allowImportingTsExtensions`;
   const nodeTypes = ['--types', 'node', '--typeRoots', join(checkout, 'node_modules/@types')];
   const tsc = join(checkout, 'node_modules/.bin/tsc');
-  expect(await run(tsc, [...options.split(' '), ...nodeTypes, 'library/flow.ts', 'orders.ts'], { cwd: shop })).toBe('');
+  expect(
+    await run(tsc, [...options.split(' '), ...nodeTypes, 'library/flow.ts', 'orders.ts', 'shop.ts'], { cwd: shop }),
+  ).toBe('');
 });
 
-test('describe and replay work for the module', async () => {
+test('describe, replay and generate work for the module', async () => {
   const config = ['--config', 'config.yaml'];
   expect((await json(['describe', ...config])).topologies).toMatchObject([
     { name: 'orders', pipelines: [{ stages: ['decode', 'dedupe', 'versionGuard', 'apply', 'fanOut'] }] },
@@ -59,6 +66,8 @@ test('describe and replay work for the module', async () => {
     'paid',
     'skipped-filtered',
   ]);
+  const { stdout } = await runCli(['generate', '--events', '1', ...config], installed);
+  expect(JSON.parse(stdout)).toMatchObject({ topic: 'shop.orders.v1', key: 'S1-1' });
 });
 
 test('with no config, it replays a Talent dump, and it ships the schemas', async () => {
@@ -68,7 +77,29 @@ test('with no config, it replays a Talent dump, and it ships the schemas', async
   expect(readdirSync(join(shop, 'node_modules/@pin/stream/schemas'))).toEqual(readdirSync(join(checkout, 'schemas')));
 });
 
-test('run, dlq and the metrics work for the module, and a filtered event has its offset committed', async () => {
+test("the program's help and refusals have its own name, and no word of identity", async () => {
+  const help = async (...path): Promise<string> => {
+    const { stdout } = await runCli([...path, '--help'], own);
+    let text = stdout;
+    for (const [, name] of (stdout.split('Commands:')[1] ?? '').matchAll(/^ {2}(?!help)(\w+)/gm))
+      text += await help(...path, name);
+    return text;
+  };
+  const text = await help();
+  for (const part of ['Usage: shop totals', 'Usage: shop dlq replay', 'SHOP_CONFIG']) expect(text).toContain(part);
+  expect(text).not.toMatch(IDENTITY_WORDS);
+  expect(await runCli(['user', 'block'], own)).toMatchObject({ code: 2, stderr: "shop: unknown command 'user'\n" });
+});
+
+test("load runs the program's own workers on what it generates", async () => {
+  await runCli(['generate', '--events', '200', '--bad', '5%', '--duplicates', '5%', '--out', 'made.jsonl'], own);
+  const servers = ['--brokers', sharedUrl('kafka'), '--database', sharedUrl('postgres')];
+  const { records, faults, outcomes } = await json(['load', 'made.jsonl', ...servers], own);
+  expect({ records, faults }).toEqual({ records: 200, faults: [] });
+  for (const outcome of ['created', 'paid', 'dead-lettered']) expect(JSON.stringify(outcomes)).toContain(outcome);
+});
+
+test('the program runs, explains and masks, and a filtered event has its offset committed', async () => {
   const [db, kafka] = await Promise.all([createDatabase(), connectKafka()]);
   const [group, orders, shipments, dlq] = ['group', 'orders', 'shipments', 'dlq'].map((name) => uniqueName(name));
   const topics = {
@@ -76,14 +107,20 @@ test('run, dlq and the metrics work for the module, and a filtered event has its
     'shop.shipments.v1': { name: shipments },
     'shop.orders-dlq.v1': { name: dlq },
   };
-  const config = { module: './orders.ts', topics, topologies: { orders: { group } } };
+  const config = { topics, topologies: { orders: { group } } };
   writeFileSync(join(shop, 'live.yaml'), JSON.stringify(config));
   await kafka.createTopics([orders, shipments, dlq], { partitions: 1 });
-  const env = { DATABASE_URL: db.url, HTTP_PORT: '0' };
-  const worker = startCli(['run', '--config', 'live.yaml'], { ...installed, env });
+  writeFileSync(join(shop, 'module.yaml'), JSON.stringify({ ...config, module: './orders.ts' }));
+  const live = { ...own, env: { DATABASE_URL: db.url, HTTP_PORT: '0', SHOP_CONFIG: 'live.yaml' } };
+  expect((await runCli(['totals'], live)).stderr).toMatch(/^shop: .*run `shop migrate`\n$/);
+  const worker = startCli(['run', '--log-level', 'debug'], live);
   const send = (EventType, orderId, cents, version) =>
     kafka.produce(orders, [
-      { key: orderId, headers: { MessageId: uniqueName(), EventType }, value: { orderId, cents, version } },
+      {
+        key: orderId,
+        headers: { MessageId: uniqueName(), EventType },
+        value: { orderId, cents, version, buyer: 'Anna Smith' },
+      },
     ]);
   const committed = (offset) =>
     eventually(async () => expect(await kafka.committedOffsets(group, orders)).toEqual({ 0: offset }));
@@ -100,11 +137,24 @@ test('run, dlq and the metrics work for the module, and a filtered event has its
 
     expect(await db.rows('SELECT id, status FROM orders')).toEqual([{ id: 'A-1', status: 'paid' }]);
     await eventually(async () => expect(await kafka.readTopic(shipments)).toMatchObject([{ key: 'A-1' }]));
-    const letters = await runCli(['dlq', 'list', '--config', 'live.yaml'], { ...installed, env });
+    const letters = await runCli(['dlq', 'list'], live);
     expect(letters).toMatchObject({ code: 0, stdout: expect.stringMatching(/orders .*MALFORMED_EVENT/) });
     const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
     expect(metrics).toMatch(/_total\{topology="orders",.*outcome="paid".*\} 1\n/);
-    expect(await worker.stop()).toMatchObject({ code: 0 });
+
+    expect(await json(['totals'], live)).toEqual([{ status: 'paid', orders: 1, cents: 900 }]);
+    expect((await runCli(['explain', 'A-1'], live)).stdout).toContain('Verdict: The order is paid.');
+    const throughModule = await json(['explain', 'A-1', '--config', 'module.yaml'], { ...live, ...installed });
+    expect(throughModule).toMatchObject({ order: { status: 'paid' }, readings: [{ topic: orders, lag: 0 }] });
+    expect(await json(['totals', '--config', 'module.yaml'], live)).toHaveLength(1);
+    const { stdout: masked } = await runCli(['dump', orders, '--mask'], live);
+    expect(masked).toContain('trial-1');
+    expect(masked).not.toContain('Anna');
+
+    const { code, stderr } = await worker.stop();
+    expect(code).toBe(0);
+    expect(worker.logs).toContainEqual(expect.objectContaining({ outcome: 'paid', key: 'A-1', version: 2 }));
+    expect(stderr).not.toMatch(IDENTITY_WORDS);
   } finally {
     await worker.kill();
     await Promise.all([kafka.close(), db.drop()]);

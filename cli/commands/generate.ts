@@ -4,7 +4,7 @@ import { loadConfig } from '../../topology/config/config-file.ts';
 import { generateRecords, type GenerateOptions } from '../../topology/generate.ts';
 import { declared } from '../../topology/operations.ts';
 import { share, wholeNumber } from '../arguments.ts';
-import { inChunks } from '../chunks.ts';
+import { begun, inChunks } from '../chunks.ts';
 import { generalCommand, type Program } from '../command.ts';
 import { configVariable } from '../create-cli.ts';
 import type { Invocation } from '../invocation.ts';
@@ -48,8 +48,5 @@ async function generate({ config }: Invocation, { out, ...options }: GenerateOpt
   const records = generateRecords(samples, { ...options, partitioner: config.settings.kafka.partitioner }).map(
     (record) => ({ ...record, topic: config.topicName(record.topic) }),
   );
-  // Samples that refuse their flags do so before the file is emptied.
-  const chunks = inChunks(records, CHUNK_RECORDS);
-  const first = chunks.next();
-  await writeDump(out, first.done ? [] : [[first.value], chunks].values().flatMap((part) => part), options.events);
+  await writeDump(out, await begun(inChunks(records, CHUNK_RECORDS)), options.events);
 }

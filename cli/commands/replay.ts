@@ -8,6 +8,7 @@ import { openEngine, requireRedisIfNeeded, type Engine } from '../../topology/en
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
 import { openDatabase } from '../../topology/connections.ts';
+import { begun } from '../chunks.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
 import { DumpInput } from '../../sources/dump/dump-input.ts';
@@ -56,17 +57,6 @@ async function replayDumps(
   } finally {
     input.removeBar();
   }
-}
-
-/** Reads the first chunk now, so that a dump that is missing or refused is reported before any output is emptied. */
-async function begun<Chunk>(chunks: AsyncIterable<Chunk>): Promise<AsyncIterable<Chunk>> {
-  const rest = chunks[Symbol.asyncIterator]();
-  const first = await rest.next();
-  return (async function* () {
-    if (first.done) return;
-    yield first.value;
-    yield* { [Symbol.asyncIterator]: () => rest };
-  })();
 }
 
 async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags, work: () => Promise<void>) {

@@ -1,6 +1,7 @@
 import { apply, decode, dedupe, fanOut, int64, pipeline, table, topology, versionGuard } from '@pin/stream';
 import { filter } from 'rxjs';
 import { z } from 'zod';
+import { explain, samples } from './operations.ts';
 
 const order = { orderId: z.string(), version: int64 };
 const events = {
@@ -21,6 +22,8 @@ export default topology({
   deadLetterTopic: 'shop.orders-dlq.v1',
   migrations: { name: 'orders', steps: [{ sql }] },
   mask: { keep: { 'shop.orders.v1': ['orderId'] } }, // The filter reads the id, so a masked dump must keep it.
+  samples,
+  explain,
   pipelines: [
     pipeline('shop.orders.v1', { state: orders }, (records$) =>
       records$.pipe(

@@ -32,7 +32,8 @@ export async function configOf(document: unknown, folder: string, builtIn: reado
   const { module } = (document ?? {}) as { module?: unknown };
   if (typeof module !== 'string' || module === '') return resolveConfig(document, builtIn);
   const own = await importTopologies(resolve(folder, module));
-  return resolveConfig(document, [...own, ...builtIn.map((topology) => ({ ...topology, enabled: false }))]);
+  const others = builtIn.filter((topology) => !own.includes(topology));
+  return resolveConfig(document, [...own, ...others.map((topology) => ({ ...topology, enabled: false }))]);
 }
 
 async function importTopologies(path: string): Promise<Topology[]> {

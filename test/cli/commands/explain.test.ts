@@ -1,9 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { TALENT_USERS } from '../../../identity/topics.ts';
 import { discardLetters } from '../../../topology/resubmit.ts';
+import { checkout } from '../../services/host.ts';
+import { scratchDirectory } from '../../services/scratch.ts';
+import { runCli } from '../../support/cli.ts';
 import { createDeployment, type Deployment } from '../../support/deployment.ts';
 import { startEngine, type TestEngine } from '../../support/engine.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../../support/events.ts';
+import { uniqueName } from '../../support/kafka.ts';
 import { json } from '../../support/repair-desk.ts';
 
 let deployment: Deployment;
@@ -74,4 +80,30 @@ test('an unread block shows as the lag of its partition', async () => {
 
 test('what is not a Guid is refused', async () => {
   expect(await deployment.cli(['explain', 'anna'])).toMatchObject({ code: 2, stderr: expect.stringContaining('Guid') });
+});
+
+test("a topology that declares nothing still has its key's letters and lag explained, beside identity", async () => {
+  const config = join(scratchDirectory('explain'), 'config.yaml');
+  const module = join(checkout, 'test/cli/commands/parcels.fixture.ts');
+  const document = {
+    topics: { 'post.parcels': { name: uniqueName() } },
+    topologies: { parcels: { group: uniqueName() } },
+  };
+  const topic = document.topics['post.parcels'].name;
+  const topologies = { ...document.topologies, 'talent-sync': { enabled: true } };
+  writeFileSync(config, JSON.stringify({ ...document, module, topologies }));
+  const event = {
+    key: 'P-1',
+    headers: { MessageId: '1', EventType: 'ParcelSent' },
+    value: { id: 'P-1', depot: 'none' },
+  };
+  await deployment.kafka.createTopics([topic], { partitions: 1 });
+  await deployment.kafka.produce(topic, [event]);
+  const options = { env: { DATABASE_URL: deployment.db.url } };
+  const input = JSON.stringify({ topic, key: event.key, headers: event.headers, payload: event.value });
+  await json(runCli(['replay', '-', '--database', deployment.db.url, '--config', config, '--json'], { input }));
+
+  const explained = await json(runCli(['explain', 'P-1', '--config', config, '--json'], options));
+  expect(explained).toMatchObject({ deadLetters: [{ key: 'P-1' }], readings: [{ topology: 'parcels', lag: 1 }] });
+  expect(explained.verdict).toMatch(/^An event is dead-lettered as /);
 });
