@@ -1,8 +1,4 @@
-declare global {
-  interface JSON {
-    rawJSON(text: string): unknown;
-  }
-}
+export { stringify } from '../core/stored-json.ts';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 const SCHEMA_REGISTRY_FRAME_BYTES = 5;
@@ -19,15 +15,4 @@ export function parseExactly(text: string): unknown {
       ? BigInt(context?.source ?? '')
       : value,
   );
-}
-
-/** Like `JSON.stringify`, and a bigint is written as a number. */
-export function stringify(value: unknown): string {
-  try {
-    return JSON.stringify(value);
-  } catch {
-    return JSON.stringify(value, (_key, part: unknown) =>
-      typeof part === 'bigint' ? JSON.rawJSON(String(part)) : part,
-    );
-  }
 }

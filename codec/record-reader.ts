@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { hasDecimal, parseNumbersAsText, withDigits } from './decimal.ts';
 import { parseExactly, textOf } from './json.ts';
 import type { Metadata, MetadataReader } from './metadata.ts';
 import { respellerFor, type Respell } from './property-case.ts';
@@ -21,6 +22,8 @@ export type Reading =
 interface Contract {
   readonly schema: z.ZodType;
   readonly respell: Respell | undefined;
+  /** Found at first use, when lazy schemas can be opened. */
+  hasDecimal?: boolean;
 }
 
 const NOT_JSON = Symbol('not JSON');
@@ -64,11 +67,17 @@ export class RecordReader {
     if (!contract) return malformed('The record has no EventType.');
     if (messageId === undefined) return malformed('The record has no MessageId.');
 
-    const check = (parsedBody: unknown, parser: Parser) => {
+    const payloadIn = (parsedBody: unknown, parser: Parser) => {
       const wrapped = wire.metadata.payloadOf(parsedBody);
       const payload = typeof wrapped === 'string' && wrapped !== parsedBody ? parse(wrapped, parser) : wrapped;
       contract.respell?.(payload);
-      return contract.schema.safeParse(payload);
+      return payload;
+    };
+    contract.hasDecimal ??= hasDecimal(contract.schema);
+    const spelled = contract.hasDecimal ? payloadIn(parse(value, parseNumbersAsText), parseNumbersAsText) : undefined;
+    const check = (parsedBody: unknown, parser: Parser) => {
+      const payload = payloadIn(parsedBody, parser);
+      return contract.schema.safeParse(contract.hasDecimal ? withDigits(contract.schema, payload, spelled) : payload);
     };
     const plain = check(body, JSON.parse);
     // A schema that wants an exact integer refuses a rounded one. Only then is the slow parser worth its time.

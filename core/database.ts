@@ -3,6 +3,7 @@ import { UsageError } from './errors.ts';
 import { classifyFailure } from './failure.ts';
 import { PreparedStatements } from './prepared-statements.ts';
 import { SqlSession, type Sql } from './sql-session.ts';
+import { carriesValues, EXACT_VALUES, types } from './stored-values.ts';
 
 export type { Sql };
 
@@ -43,9 +44,6 @@ export async function withScans<Result>(sql: Sql, work: () => Promise<Result>): 
 /** A bare COMMIT reports success for a transaction whose error was swallowed. */
 const COMMIT = 'SELECT; COMMIT';
 
-const types = new pg.TypeOverrides();
-types.setTypeParser(pg.types.builtins.INT8, BigInt);
-
 /** A pool that depends on no session state, so it works through PgBouncer in transaction mode. */
 export class Database implements Sql {
   readonly limits: DatabaseLimits;
@@ -80,7 +78,11 @@ export class Database implements Sql {
 
   /** One statement, in a transaction of its own. It must not wait for locks: only the client times it out. */
   query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return this.#withConnection(this.limits.statementTimeout, (sql) => sql.query<Row>(text, values));
+    return this.#withConnection(this.limits.statementTimeout, async (sql) => {
+      if (!carriesValues(text, values)) return sql.query<Row>(text, values);
+      const sent = [sql.query(`BEGIN; ${EXACT_VALUES}`), sql.query<Row>(text, values), sql.query('COMMIT')] as const;
+      return (await Promise.all(sent))[1];
+    });
   }
 
   /** Commits what `work` did, or nothing if it throws. The server ends the transaction if this process freezes. */
@@ -122,7 +124,7 @@ export class Database implements Sql {
     return sql.query(`BEGIN ISOLATION LEVEL READ COMMITTED;
       SET LOCAL statement_timeout = ${timeout};
       SET LOCAL idle_in_transaction_session_timeout = ${this.limits.idleTransactionTimeout};
-      ${settings}`);
+      ${EXACT_VALUES}; ${settings}`);
   }
 
   async #withConnection<Result>(timeout: number, work: (sql: SqlSession) => Promise<Result>): Promise<Result> {

@@ -1,5 +1,6 @@
 import type pg from 'pg';
 import { SilenceError } from './failure.ts';
+import { toParameter } from './stored-values.ts';
 
 /**
  * Runs one SQL statement and resolves to its rows. Postgres's `bigint` is read as a JavaScript `bigint`.
@@ -12,7 +13,7 @@ export interface Sql {
 
 /** One borrower's use of a pooled connection, which must be in pg's pipeline mode. */
 export class SqlSession implements Sql {
-  readonly #client: pg.PoolClient;
+  readonly client: pg.PoolClient;
   readonly #patience: number;
   /** The newest statement, until it has its answer. */
   #newest: Promise<unknown> | undefined;
@@ -22,17 +23,17 @@ export class SqlSession implements Sql {
 
   /** Each statement has `patience` milliseconds once the one before it has ended; 0 means no limit. */
   constructor(client: pg.PoolClient, patience: number) {
-    this.#client = client;
+    this.client = client;
     this.#patience = patience;
   }
 
   query<Row = never>(text: string, values?: readonly unknown[]): Promise<Row[]> {
     if (this.#closed) return Promise.reject(new Error('A statement came after the end of its transaction'));
-    const { stream } = this.#client.connection;
+    const { stream } = this.client.connection;
     stream.cork();
     process.nextTick(() => stream.uncork());
     const name = values?.length ? this.nameOf(text) : undefined;
-    const answer = this.#client.query({ name, text, values: values && [...values] });
+    const answer = this.client.query({ name, text, values: values?.map(toParameter) });
     answer.catch(() => {});
 
     const rows = this.#newest ? this.#newest.then(() => this.#await<Row>(answer)) : this.#await<Row>(answer);
@@ -55,4 +56,9 @@ export class SqlSession implements Sql {
       answer.then(({ rows }) => resolve((rows ?? []) as Row[]), reject).finally(() => clearTimeout(timer));
     });
   }
+}
+
+/** What outlasts a transaction and leads to one database: the place to remember something about that database. */
+export function connectionOf(sql: Sql): object {
+  return sql instanceof SqlSession ? sql.client : sql;
 }

@@ -1,6 +1,7 @@
 const TEXT_OID = 25;
 const HEADER_BYTES = 20;
 const MAX_UTF8_BYTES_PER_UNIT = 3;
+const NEEDS_ESCAPE = /["\\]/;
 
 /** A `text[]` parameter in Postgres's binary form, which neither side has to escape or parse. */
 export function textArray(values: readonly (string | null)[]): Buffer {
@@ -16,4 +17,14 @@ export function textArray(values: readonly (string | null)[]): Buffer {
     end += 4 + Math.max(length, 0);
   }
   return buffer.subarray(0, end);
+}
+
+/** An array parameter as text, whose type Postgres infers from the statement. */
+export function untypedArray(values: readonly (string | null)[]): string {
+  const isSimple = values.length > 0 && values.every((value) => value !== null && !NEEDS_ESCAPE.test(value));
+  return isSimple ? `{"${values.join('","')}"}` : `{${values.map(arrayElement).join(',')}}`;
+}
+
+export function arrayElement(text: string | null): string {
+  return text === null ? 'NULL' : `"${text.replace(/["\\]/g, '\\$&')}"`;
 }

@@ -146,5 +146,5 @@ test("a row under another key than its event's is refused", async () => {
 });
 
 test('G6: a value that cannot be encoded blames its event, and is no outage', async () => {
-  await expect(write(randomUUID(), { document: { big: 1n } })).rejects.toBeInstanceOf(HandlerError);
+  await expect(write(randomUUID(), { at: new Date(NaN) })).rejects.toBeInstanceOf(HandlerError);
 });

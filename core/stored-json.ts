@@ -1,0 +1,51 @@
+declare global {
+  interface JSON {
+    rawJSON(text: string): unknown;
+  }
+}
+
+/** Without this in a text, each of its numbers fits a `number`. */
+const PERHAPS_LONG = /[\d.]{16}|\d[eE][+-]?\d{3}/;
+
+/** A fraction with more digits than a `number` holds. It calculates as the nearest one, and is written whole. */
+class LongDecimal extends Number {
+  readonly #digits: string;
+
+  constructor(digits: string) {
+    super(digits);
+    this.#digits = digits;
+  }
+
+  override toString(): string {
+    return this.#digits;
+  }
+
+  toJSON(): unknown {
+    return JSON.rawJSON(this.#digits);
+  }
+}
+
+/** Like `JSON.parse`, but where a `number` would lose digits, an integer is a `bigint` and a fraction a `LongDecimal`. */
+export function parseStoredJson(text: string): unknown {
+  if (!PERHAPS_LONG.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_key, value: unknown, { source = '' }: { source?: string } = {}) => {
+    if (typeof value !== 'number' || significantDigits(String(value)) === significantDigits(source)) return value;
+    return /^-?\d+$/.test(source) ? BigInt(source) : new LongDecimal(source);
+  });
+}
+
+/** Like `JSON.stringify`, and a bigint is written as a number. */
+export function stringify(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return JSON.stringify(value, (_key, part: unknown) =>
+      typeof part === 'bigint' ? JSON.rawJSON(String(part)) : part,
+    );
+  }
+}
+
+/** A number's digits, from the first to the last that is not 0. */
+export function significantDigits(number: string): string {
+  return /[1-9](\d*[1-9])?/.exec(number.replace(/\.|e.*/gi, ''))?.[0] ?? '';
+}

@@ -1,0 +1,85 @@
+/**
+ * A `timestamptz` as a `Date`, which has neither microseconds nor infinity. A `Date` that was read remembers its text,
+ * and is written as that. The first and the last `Date` stand for `-infinity` and `infinity`.
+ */
+const LAST_TIME = 8.64e15;
+const DAY_MS = 86_400_000;
+/** The calendar repeats after 400 years. Counting in those avoids the years that `Date.UTC` misreads or refuses. */
+const CYCLE_MS = 146_097 * DAY_MS;
+const ISO = /^(\d+)-(\d\d)-(\d\d) (\d\d):(\d\d):(\d\d)(?:\.(\d{1,3})\d*)?([+-])(\d+)(?::(\d\d))?(?::(\d\d))?( BC)?$/;
+
+/** Its subclass adds private fields to an ordinary `Date`, at a small part of what a `WeakMap` would cost. */
+class PlainDate {
+  constructor(milliseconds: number) {
+    return new Date(milliseconds);
+  }
+}
+
+class ReadTime extends PlainDate {
+  readonly #milliseconds: number;
+  readonly #text: string;
+
+  constructor(milliseconds: number, text: string) {
+    super(milliseconds);
+    this.#milliseconds = milliseconds;
+    this.#text = text;
+  }
+
+  /** The text of a time that was read, unless it has been changed since. */
+  static originOf(time: Date): string | undefined {
+    return #text in time && time.#milliseconds === time.getTime() ? time.#text : undefined;
+  }
+}
+
+export function parseTime(text: string): Date {
+  const milliseconds = Math.max(-LAST_TIME, Math.min(millisecondsOf(text), LAST_TIME));
+  return new ReadTime(milliseconds, text) as unknown as Date;
+}
+
+/** The text ends in `Z` only if the time was made in JavaScript, and so says nothing about microseconds. */
+export function spellTime(time: Date): string {
+  return ReadTime.originOf(time) ?? spellAt(time.getTime(), '', 'Z');
+}
+
+/** As a statement's parameter. It is in this process's zone, as pg sends it, which counts where no zone is stored. */
+export function spellLocalTime(time: Date): string {
+  const origin = ReadTime.originOf(time);
+  if (Math.abs(time.getTime()) === LAST_TIME) return spellTime(time);
+  const minutes = -Math.trunc(time.getTimezoneOffset());
+  const zone = `${minutes < 0 ? '-' : '+'}${padded(Math.abs(minutes) / 60)}:${padded(Math.abs(minutes) % 60)}`;
+  return spellAt(time.getTime() + minutes * 60_000, origin?.match(/\.\d{3}(\d+)/)?.[1] ?? '', zone);
+}
+
+function millisecondsOf(text: string): number {
+  if (text.endsWith('infinity')) return text.startsWith('-') ? -Infinity : Infinity;
+  const parts = ISO.exec(text);
+  if (!parts) throw new Error('Postgres sent a time that is not in the ISO DateStyle');
+  const part = (index: number) => Number(parts[index] ?? 0);
+  const year = parts[12] ? 1 - part(1) : part(1);
+  const cycles = Math.floor(year / 400) - 5;
+  const fraction = Number(parts[7]?.padEnd(3, '0') ?? 0);
+  const local = Date.UTC(year - cycles * 400, part(2) - 1, part(3), part(4), part(5), part(6), fraction);
+  const offset = (part(9) * 3600 + part(10) * 60 + part(11)) * (parts[8] === '-' ? -1000 : 1000);
+  return local - offset + cycles * CYCLE_MS;
+}
+
+/** `toISOString` is slow, and most times fall on the day of the one before. */
+let lastDay = { start: 0, date: '1970-01-01', era: '' };
+
+function spellAt(milliseconds: number, microseconds: string, zone: string): string {
+  if (Math.abs(milliseconds) === LAST_TIME) return milliseconds < 0 ? '-infinity' : 'infinity';
+  const start = Math.floor(milliseconds / DAY_MS) * DAY_MS;
+  if (start !== lastDay.start) {
+    const day = new Date(start);
+    const year = day.getUTCFullYear();
+    const date = padded(year > 0 ? year : 1 - year, 4) + day.toISOString().slice(-20, -14);
+    lastDay = { start, date, era: year > 0 ? '' : ' BC' };
+  }
+  const rest = milliseconds - start;
+  const clock = `${padded(rest / 3_600_000)}:${padded((rest / 60_000) % 60)}:${padded((rest / 1000) % 60)}`;
+  return `${lastDay.date}T${clock}.${padded(rest % 1000, 3)}${microseconds}${zone}${lastDay.era}`;
+}
+
+function padded(number: number, digits = 2): string {
+  return String(Math.floor(number)).padStart(digits, '0');
+}
