@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { UsageError } from './errors.ts';
+import { DatabaseHosts } from './database-hosts.ts';
 import { classifyFailure } from './failure.ts';
 import { PreparedStatements } from './prepared-statements.ts';
 import { SqlSession, type Sql } from './sql-session.ts';
@@ -47,21 +47,13 @@ const COMMIT = 'SELECT; COMMIT';
 /** A pool that depends on no session state, so it works through PgBouncer in transaction mode. */
 export class Database implements Sql {
   readonly limits: DatabaseLimits;
-  readonly #pool: pg.Pool;
+  readonly #hosts: DatabaseHosts;
   readonly #prepared: PreparedStatements | undefined;
 
   constructor(url: string, limits: DatabaseLimits) {
-    if (!/^postgres(ql)?:\/\//.test(url)) {
-      throw new UsageError('The database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE.');
-    }
-    // pg also takes a URL with no host, for a socket.
-    if (!URL.canParse(url.replace('@/', '@localhost/'))) {
-      throw new UsageError('The database URL cannot be read: percent-encode any # / ? or @ in its password.');
-    }
     this.limits = limits;
     this.#prepared = limits.preparedStatements ? new PreparedStatements() : undefined;
-    this.#pool = new pg.Pool({
-      connectionString: url,
+    this.#hosts = new DatabaseHosts(url, {
       application_name: APPLICATION_NAME,
       max: limits.poolSize,
       connectionTimeoutMillis: limits.connectTimeout,
@@ -71,9 +63,6 @@ export class Database implements Sql {
       pipeline: true,
       types,
     });
-    // A broken connection fails the next query on it. Unheard, it would end the process.
-    this.#pool.on('error', () => {});
-    this.#pool.on('connect', (client) => client.on('error', () => {}));
   }
 
   /** One statement, in a transaction of its own. It must not wait for locks: only the client times it out. */
@@ -109,7 +98,7 @@ export class Database implements Sql {
   }
 
   close(): Promise<void> {
-    return this.#pool.end();
+    return this.#hosts.close();
   }
 
   #transaction<Result>(timeout: number, settings: string, work: (sql: Sql) => Promise<Result>): Promise<Result> {
@@ -128,7 +117,7 @@ export class Database implements Sql {
   }
 
   async #withConnection<Result>(timeout: number, work: (sql: SqlSession) => Promise<Result>): Promise<Result> {
-    const client = await this.#pool.connect();
+    const client = await this.#hosts.connect();
     const patience = timeout * CLIENT_TIMEOUT_FACTOR;
     const session = new SqlSession(client, patience);
     try {

@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { isServerState } from './failure.ts';
 import { maskText } from './mask.ts';
 
 /** Postgres quotes the refused value in errors of these classes: data, integrity, limits and RAISE. */
@@ -10,7 +11,8 @@ export function describeError(error: unknown, mask = maskText): string {
 }
 
 function messagesOf(error: unknown, depth: number): string[] {
-  if (error instanceof pg.DatabaseError && QUOTES_ITS_INPUT.test(error.code ?? '')) {
+  if (error instanceof pg.DatabaseError) {
+    if (!QUOTES_ITS_INPUT.test(error.code ?? '') || isServerState(error)) return [`Postgres says: ${error.message}`];
     const place = [error.table, error.column, error.constraint].filter(Boolean).join(', ');
     return [`Postgres refused the data with SQLSTATE ${error.code}${place && ` (${place})`}`];
   }

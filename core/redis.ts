@@ -1,25 +1,101 @@
 import { once } from 'node:events';
-import { Redis } from 'ioredis';
+import { Redis, type Command } from 'ioredis';
 import { UsageError } from './errors.ts';
+import { ENCODE_THE_PASSWORD, splitServerUrl } from './server-url.ts';
 
-/** A client that fails at once while Redis is away and reconnects by itself. Resolves after the first try. */
-export async function connectRedis(url: string, timeout: number): Promise<Redis> {
-  if (!/^rediss?:\/\//.test(url) || !URL.canParse(url)) {
-    throw new UsageError('The Redis URL must look like redis://HOST:PORT or rediss://HOST:PORT.');
+const USE_THE_PRIMARY = 'give one address that always leads to the primary';
+
+/** A client that fails at once while Redis is away, says why, and reconnects by itself. */
+export class RedisClient extends Redis {
+  #loginRefused = false;
+
+  constructor(url: string, timeout: number) {
+    super(url, {
+      enableOfflineQueue: false,
+      maxRetriesPerRequest: 0,
+      autoResendUnfulfilledCommands: false,
+      commandTimeout: timeout,
+      socketTimeout: timeout * 4,
+      disconnectTimeout: 0,
+      retryStrategy: (tries) => Math.min(tries * 100, 2000),
+      // A replica after a failover: the next connection may find the new primary.
+      reconnectOnError: (error) => error.message.includes('READONLY'),
+    });
+    this.on('error', (error) => (this.#loginRefused = /^(WRONGPASS|NOAUTH|ERR invalid password)/.test(error.message)));
+    this.on('ready', () => (this.#loginRefused = false));
   }
-  const redis = new Redis(url, {
-    enableOfflineQueue: false,
-    maxRetriesPerRequest: 0,
-    autoResendUnfulfilledCommands: false,
-    commandTimeout: timeout,
-    socketTimeout: timeout * 4,
-    disconnectTimeout: 0,
-    retryStrategy: (tries) => Math.min(tries * 100, 2000),
-    // A replica after a failover: the next connection may find the new primary.
-    reconnectOnError: (error) => error.message.includes('READONLY'),
-  });
-  // Commands report their own failures.
-  redis.on('error', () => {});
+
+  get loginRefused(): boolean {
+    return this.#loginRefused;
+  }
+
+  /** Why this server cannot be used now, if it cannot. */
+  async problem(): Promise<string | undefined> {
+    if (this.status !== 'ready') return this.#absence();
+    const info = await this.#info();
+    // Valkey says `server_mode`.
+    const mode = info.get('redis_mode') ?? info.get('server_mode');
+    if (mode === 'sentinel') return `Redis Sentinel is not supported: ${USE_THE_PRIMARY}`;
+    if (mode === 'cluster') return 'Redis Cluster is not supported: use a server with cluster mode off';
+    return info.get('role') === 'slave' ? `it is a replica: ${USE_THE_PRIMARY}` : undefined;
+  }
+
+  /** Why keys may vanish from this server, if it tells. That matters only where Redis is a sink. */
+  async evictionRisk(): Promise<string | undefined> {
+    const policy = (await this.#info()).get('maxmemory_policy') ?? 'noeviction';
+    if (policy === 'noeviction') return undefined;
+    return `its maxmemory-policy is ${policy}, so it may drop keys when it is full: set noeviction`;
+  }
+
+  /** Without a connection, ioredis would only say that its stream is not writeable. */
+  override sendCommand(...args: Parameters<Redis['sendCommand']>): unknown {
+    if (this.status !== 'ready') this.#explainRefusal(args[0]);
+    return super.sendCommand(...args);
+  }
+
+  #explainRefusal(command: Command): void {
+    const { reject } = command;
+    command.reject = (error) =>
+      reject(error.message.includes('enableOfflineQueue') ? new Error(`Redis: ${this.#absence()}`) : error);
+  }
+
+  #absence(): string {
+    return this.#loginRefused ? 'the login was refused: check the user and the password' : 'not connected';
+  }
+
+  /** Empty if the server answers, but keeps INFO from this user. */
+  async #info(): Promise<Map<string, string>> {
+    const text = await this.info().catch((error: Error) => {
+      if (!/^(NOPERM|ERR unknown command)/.test(error.message)) throw error;
+      return '';
+    });
+    return new Map(text.split('\r\n').map((line) => line.split(':', 2) as [string, string]));
+  }
+}
+
+/** Resolves after the first try. `source` is the variable or flag that gave the URL. */
+export async function connectRedis(url: string, timeout: number, source = 'REDIS_URL'): Promise<RedisClient> {
+  const fault = faultOf(url);
+  if (fault) throw new UsageError(`${source} ${fault}.`);
+  const redis = new RedisClient(url, timeout);
   await once(redis, 'ready', { signal: AbortSignal.timeout(timeout) }).catch(() => {});
   return redis;
+}
+
+function faultOf(url: string): string | undefined {
+  const parts = splitServerUrl(url);
+  if (/^[\w+-]*(sentinel|cluster):/.test(url) || (parts && parts.hosts.length > 1))
+    return `is for Redis Sentinel or Cluster, which are not supported: ${USE_THE_PRIMARY}`;
+  if (!/^rediss?:\/\//.test(url)) return 'must look like redis://HOST:PORT or rediss://HOST:PORT';
+  if (!parts || !URL.canParse(url) || !isDecodable(parts.start)) return `cannot be read: ${ENCODE_THE_PASSWORD}`;
+  return undefined;
+}
+
+function isDecodable(text: string): boolean {
+  try {
+    decodeURIComponent(text);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -1,4 +1,4 @@
-import type pg from 'pg';
+import pg from 'pg';
 import { SilenceError } from './failure.ts';
 import { toParameter } from './stored-values.ts';
 
@@ -50,10 +50,17 @@ export class SqlSession implements Sql {
     this.#closed = true;
   }
 
+  /** A socket's errors do not say whose socket it is. */
+  #named(cause: Error): Error {
+    const isLost = this.client.connection.stream.destroyed && !(cause instanceof pg.DatabaseError);
+    return isLost ? new Error('The connection to Postgres was lost', { cause }) : cause;
+  }
+
   #await<Row>(answer: Promise<pg.QueryResult>): Promise<Row[]> {
     return new Promise((resolve, reject) => {
       const timer = this.#patience > 0 ? setTimeout(() => reject(new SilenceError()), this.#patience) : undefined;
-      answer.then(({ rows }) => resolve((rows ?? []) as Row[]), reject).finally(() => clearTimeout(timer));
+      const fail = (error: Error) => reject(this.#named(error));
+      answer.then(({ rows }) => resolve((rows ?? []) as Row[]), fail).finally(() => clearTimeout(timer));
     });
   }
 }

@@ -1,19 +1,19 @@
-import type { Redis } from 'ioredis';
 import type { Database } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
-import { connectRedis } from '../core/redis.ts';
+import { connectRedis, type RedisClient } from '../core/redis.ts';
 import { RedisMarks } from '../state/redis-marks.ts';
 import { Processor } from './batch/processor.ts';
 import type { Config } from './config/config.ts';
 import { logOutcomes } from './event-log.ts';
+import { warnOfRedis } from './redis-warnings.ts';
 
 /** The pipelines with their stores, and no broker. The worker, `replay` and the repair commands all run on one. */
 export interface Engine {
   readonly config: Config;
   readonly logger: Logger;
   readonly database: Database;
-  readonly redis: Redis | undefined;
+  readonly redis: RedisClient | undefined;
   readonly marks: RedisMarks | undefined;
   readonly processor: Processor;
   /** Closes the database too. */
@@ -21,12 +21,13 @@ export interface Engine {
 }
 
 export async function openEngine(
-  given: Pick<Engine, 'config' | 'logger' | 'database'> & { redisUrl?: string },
+  given: Pick<Engine, 'config' | 'logger' | 'database'> & { redisUrl?: string; redisSource?: string },
 ): Promise<Engine> {
-  const { config, logger, database, redisUrl } = given;
+  const { config, logger, database, redisUrl, redisSource } = given;
   const { redis: limits, retention } = config.settings;
   const closeDatabase = (error: Error) => database.close().then(() => Promise.reject(error));
-  const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout).catch(closeDatabase) : undefined;
+  const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout, redisSource).catch(closeDatabase) : undefined;
+  if (redis) warnOfRedis(redis, topologyNeedingRedis(config), logger);
   const marks = redis && new RedisMarks(redis, Math.min(limits.markTtl, Math.ceil(retention.inbox / 2)), logger);
   const processor = new Processor({ database, redis, marks }, logger);
   processor.reports$.subscribe((report) => logOutcomes(logger, config, report));

@@ -95,8 +95,7 @@ async function checkFlags({ brokers, database, redis, report }: Flags, config: C
   requireRedisIfNeeded(config, Boolean(redis), 'pass --redis');
   if (redis === undefined) return;
   // A worker would carry on without it, and the figures would be of another set-up.
-  const client = await connectRedis(redis, config.settings.postgres.connectTimeout);
-  const { status } = client;
-  client.disconnect();
-  if (status !== 'ready') throw new Error('The Redis of --redis does not answer');
+  const client = await connectRedis(redis, config.settings.postgres.connectTimeout, '--redis');
+  const problem = await client.problem().finally(() => client.disconnect());
+  if (problem) throw new Error(`The Redis of --redis cannot be used: ${problem}`);
 }

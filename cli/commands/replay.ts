@@ -50,7 +50,7 @@ async function replayDumps(
     const records = await begun(input.chunks);
     const database = flags.database ? openDatabase(config, flags.database) : await openEmbeddedDatabase(flags.dataDir);
     const logger = createLogger(logLevel ?? 'error');
-    const engine = await openEngine({ config, logger, database, redisUrl: flags.redis });
+    const engine = await openEngine({ config, logger, database, redisUrl: flags.redis, redisSource: '--redis' });
     const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
     if (input.unreadable > 0) process.exitCode = 1;
     return answer({ ...result, unreadable: input.unreadable });

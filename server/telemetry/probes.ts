@@ -21,9 +21,7 @@ export function createProbes(worker: Worker): Probes {
       return refusals.length > 0 ? 'the database is read-only' : undefined;
     }),
     kafka: async () => worker.kafkaProblem(),
-    ...(redis && {
-      redis: probe(async () => (redis.status === 'ready' ? redis.ping().then(() => undefined) : 'not connected')),
-    }),
+    ...(redis && { redis: probe(() => redis.problem()) }),
   };
 }
 

@@ -28,7 +28,8 @@ export async function takeBackup(databaseUrl: string) {
     async replaceTables(): Promise<void> {
       for (;;) {
         try {
-          return void (await restoreInto(databaseUrl, '--clean', '--if-exists'));
+          await restoreInto(databaseUrl, '--clean', '--if-exists');
+          return;
         } catch (error) {
           if (!String(error).includes('deadlock detected')) throw error;
         }

@@ -25,6 +25,8 @@ export async function createCertificates() {
 
   return {
     caFile: path('ca.crt'),
+    serverCertFile: path('server.crt'),
+    serverKeyFile: path('server.key'),
     serverKeystore: path('server.pem'),
     clientCertFile: path('client.crt'),
     clientKeyFile: path('client.key'),

@@ -34,17 +34,17 @@ export function processService(name: ServiceName, directory: string, port: numbe
 
 export const postgresSettings = ['max_connections=300', 'shared_buffers=256MB', 'max_wal_size=4GB'];
 
-async function preparePostgres(directory: string, port: number): Promise<Launch> {
+export async function preparePostgres(directory: string, port: number, version?: number): Promise<Launch> {
   const data = join(directory, 'data');
   if (!existsSync(join(data, 'PG_VERSION'))) {
     makeUnprivilegedDirectory(data);
     const locale = process.platform === 'darwin' ? 'en_US.UTF-8' : 'C.UTF-8';
     const args = ['-D', data, '-U', 'postgres', '--auth=trust', '--encoding=UTF8', `--locale=${locale}`, '--no-sync'];
-    await run(await postgresProgram('initdb'), args, { cwd: directory, ...unprivileged });
+    await run(await postgresProgram('initdb', version), args, { cwd: directory, ...unprivileged });
   }
   const settings = [...postgresSettings, `port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories='];
   return {
-    program: await postgresProgram('postgres'),
+    program: await postgresProgram('postgres', version),
     args: ['-D', data, ...settings.flatMap((setting) => ['-c', setting])],
     stopSignal: 'SIGINT',
     discardSignal: 'SIGQUIT',

@@ -52,9 +52,14 @@ function fromDebian(name: string, program: string): Promise<string> {
   });
 }
 
-type PostgresProgram = 'postgres' | 'initdb' | 'psql' | 'pg_dump' | 'pg_restore' | 'pg_basebackup';
+type PostgresProgram = 'postgres' | 'initdb' | 'psql' | 'pg_dump' | 'pg_restore' | 'pg_basebackup' | 'pg_resetwal';
 
-export async function postgresProgram(name: PostgresProgram) {
+/** Of the major `version` if one is given, or else of the one that is installed. */
+export async function postgresProgram(name: PostgresProgram, version?: number) {
+  if (version) {
+    const debians = `/usr/lib/postgresql/${version}/bin/${name}`;
+    return existsSync(debians) ? debians : fromConda('postgresql', String(version), name);
+  }
   const newestFirst = globSync('/usr/lib/postgresql/*/bin').sort((a, b) => b.localeCompare(a, 'en', { numeric: true }));
   const initdb = find('initdb', ...newestFirst) ?? (await fromConda('postgresql', '17', 'initdb'));
   return join(dirname(realpathSync(initdb)), name);

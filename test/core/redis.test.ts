@@ -1,0 +1,101 @@
+import { jest } from '@jest/globals';
+import { Redis } from 'ioredis';
+import { connectRedis } from '../../core/redis.ts';
+import { startOwnRedis } from '../services/own-redis.ts';
+import { freePort } from '../services/ports.ts';
+import { sharedUrl } from '../services/service.ts';
+import { afterTest } from '../support/after-test.ts';
+import { runCli } from '../support/cli.ts';
+import { createScene, linesOf } from '../support/scene.ts';
+import { eventually } from '../support/until.ts';
+
+const REFUSED = 'the login was refused: check the user and the password';
+const DUMP = 'test/fixtures/dumps/kcat.jsonl';
+
+async function connect(url) {
+  const redis = await connectRedis(url, 10_000);
+  afterTest(() => redis.disconnect());
+  return redis;
+}
+
+test.each([
+  ['redis://:se/cret@127.0.0.1:6379', 'REDIS_URL cannot be read: percent-encode'],
+  ['redis://me:12/cret@127.0.0.1:6379', 'REDIS_URL cannot be read: percent-encode'],
+  ['redis://:se#cret@127.0.0.1:6379', 'REDIS_URL cannot be read: percent-encode'],
+  ['redis://:se%cret@127.0.0.1:6379', 'REDIS_URL cannot be read: percent-encode'],
+  ['redis+sentinel://:secret@127.0.0.1:26379/main', 'Sentinel or Cluster, which are not supported'],
+  ['redis://:secret@127.0.0.1:7000,127.0.0.1:7001', 'Sentinel or Cluster, which are not supported'],
+  [':secret@127.0.0.1:6379', 'REDIS_URL must look like redis://'],
+])('%s is refused with its cure, and without its password', async (url, cure) => {
+  await expect(connect(url)).rejects.toThrow(cure);
+  await expect(connect(url)).rejects.not.toThrow('cret');
+});
+
+test.each([
+  ['REDIS_URL', ['run']],
+  ['--redis', ['replay', DUMP, '--database', sharedUrl('postgres'), '--redis', 'redis://:ab/cd@127.0.0.1:6379']],
+])('a password with a slash gets one line that names %s', async (source, args) => {
+  expect(await runCli(args, { env: { REDIS_URL: 'redis://:ab/cd@127.0.0.1:6379' } })).toMatchObject({
+    code: 2,
+    stderr: `pin-stream: ${source} cannot be read: percent-encode any # / ? @ or % in its password.\n`,
+  });
+});
+
+test.each([
+  ['Redis Sentinel is not supported', async () => ['--sentinel']],
+  ['Redis Cluster is not supported', async () => ['--cluster-enabled', 'yes', '--cluster-port', `${await freePort()}`]],
+  ['it is a replica', async () => ['--replicaof', '127.0.0.1', `${await freePort()}`]],
+])('a server behind a plain URL is recognised: %s', async (problem, flags) => {
+  const server = await startOwnRedis(...(await flags()));
+  afterTest(() => server.remove());
+  expect(await (await connect(server.url)).problem()).toContain(problem);
+});
+
+describe('with a password', () => {
+  let server, admin;
+  const as = (login) => server.url.replace('//', `//${login}@`);
+  beforeAll(async () => {
+    server = await startOwnRedis('--maxmemory-policy', 'allkeys-lru');
+    admin = new Redis(server.url);
+    await admin.config('SET', 'requirepass', 'ab/cd');
+  });
+  afterAll(async () => {
+    admin.disconnect();
+    await server.remove();
+  });
+
+  test('a wrong or missing one fails commands as a refused login, and an encoded one works', async () => {
+    for (const url of [as(':wrong'), as('nobody:wrong'), server.url])
+      await expect((await connect(url)).get('key')).rejects.toThrow(`Redis: ${REFUSED}`);
+    expect(await (await connect(as(':ab%2Fcd'))).get('key')).toBeNull();
+  });
+
+  test('a user who may not ask for INFO has no problem', async () => {
+    await admin.acl('SETUSER', 'narrow', 'on', '>pw', '~*', '+@all', '-info');
+    // ioredis remarks on it.
+    const warn = jest.spyOn(console, 'warn').mockImplementation(() => {});
+    afterTest(() => warn.mockRestore());
+    const redis = await connect(as('narrow:pw'));
+    expect([await redis.problem(), await redis.evictionRisk()]).toEqual([undefined, undefined]);
+  });
+
+  test('the log and /readyz tell of a refused login, and a sink is then warned of eviction but runs', async () => {
+    const topologies = { 'chessboard-scopes': { enabled: false }, 'gateway-users': { enabled: true } };
+    const scene = await createScene({ redis: as('gateway:late'), config: { topologies } });
+    const worker = await scene.join();
+    const { port } = await worker.waitForLog('http listening');
+    const readiness = async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).json();
+    await scene.send();
+    await worker.waitForLog(({ msg, err }) => msg === 'partition paused' && err === `Redis: ${REFUSED}`);
+    expect(await readiness()).toMatchObject({ ready: false, redis: REFUSED });
+    expect(linesOf(worker, `Redis cannot be used: ${REFUSED}`)).toHaveLength(1);
+
+    await admin.acl('SETUSER', 'gateway', 'on', '>late', '~*', '+@all');
+    expect(await worker.waitForLog('Redis can lose what gateway-users writes')).toMatchObject({
+      level: 'warn',
+      msg: expect.stringMatching(/allkeys-lru.*set noeviction/),
+    });
+    await eventually(async () => expect(await readiness()).toMatchObject({ ready: true, redis: 'ok' }));
+    await eventually(async () => expect(await admin.keys('gateway:user:*')).toHaveLength(scene.users.length));
+  });
+});
