@@ -1,3 +1,4 @@
+import { classifyFailure } from '../../core/failure.ts';
 import { startOwnPostgres } from '../services/own-postgres.ts';
 import { freePort } from '../services/ports.ts';
 import { startService } from '../services/start.ts';
@@ -7,7 +8,7 @@ import { administer } from '../support/database.ts';
 import { createScene, expectUndisturbed, linesOf, runningScene } from '../support/scene.ts';
 import { until } from '../support/until.ts';
 
-/** Pauses of three partitions, so some are repeated: blaming an event takes no pause at all. */
+/** More pauses than the three partitions make in two tries each. */
 const keptPausing = (worker, cause) =>
   until(
     `pauses for ${cause}`,
@@ -34,7 +35,8 @@ test('G4: wraparound protection, which has the code of a key that is too large, 
   afterTest(() => postgres.remove());
   const { scene, worker } = await runningScene({ postgres: postgres.url });
   const letVacuumWork = await postgres.useUpTransactionIds();
-  await expect(administer(postgres.url, 'SELECT pg_current_xact_id()')).rejects.toMatchObject({ code: '54000' });
+  const refusal = await administer(postgres.url, 'SELECT pg_current_xact_id()').catch((error) => error);
+  expect([refusal.code, classifyFailure(refusal)]).toEqual(['54000', 'outage']);
   await scene.send(2);
   await keptPausing(worker, /Postgres .*wraparound/);
 
