@@ -1,7 +1,7 @@
 // These use the library's requests but not its `Admin`, which never gets past a frozen first broker (see cluster.ts).
 import { Cluster } from './cluster.ts';
 import type { KafkaConnection } from './connection.ts';
-import { Group, NOT_A_CURRENT_MEMBER, OUTSIDER } from './group.ts';
+import { Group, NOT_A_CURRENT_MEMBER, OUTSIDER, type Commit } from './group.ts';
 import { hasCode, isCode, KafkaError, throughMoves, throwIfRefused } from './kafka-error.ts';
 import { decodeAssignment } from './membership.ts';
 import { listOffsets, offsetsByKey, partitionKey } from './offsets.ts';
@@ -84,7 +84,7 @@ export class KafkaAdmin {
   }
 
   /** Leaves out the partitions that have no committed offset. */
-  async committedOffsets(group: string, topics: readonly string[]): Promise<PartitionOffset[]> {
+  async committedOffsets(group: string, topics: readonly string[]): Promise<Commit[]> {
     const offsets = await this.#inGroup(group, (found) => found.committed());
     offsets.sort((a, b) => a.partition - b.partition);
     return topics.flatMap((name) => offsets.filter(({ topic }) => topic === name));
@@ -115,7 +115,7 @@ export class KafkaAdmin {
   }
 
   /** Throws `GroupRunningError` if the group has members. The broker decides, so there is no race. */
-  setOffsets(name: string, offsets: readonly PartitionOffset[]): Promise<void> {
+  setOffsets(name: string, offsets: readonly Commit[]): Promise<void> {
     return this.#inGroup(name, (group) => group.commit(OUTSIDER, offsets));
   }
 

@@ -9,11 +9,16 @@ import {
   ResponseError,
   type Connection,
 } from '@platformatic/kafka';
+import { pause } from '../core/backoff.ts';
 import { addressOf, type BrokerAddress, type KafkaConnection } from './connection.ts';
 import { Layout } from './layout.ts';
 import { chooseVersion, METADATA, type OfferedVersions, type Request } from './requests.ts';
 
 const CONNECT_TIMEOUT = 10_000;
+/** Well below the four minutes after which some load balancers drop an idle connection without a word. */
+const KEEPALIVE_DELAY = 30_000;
+/** How long a question that any broker can answer waits for one, before the next is asked as well. */
+const PATIENCE = 1000;
 
 /**
  * A broker answers one connection's requests strictly in turn, so requests that may be held for long (a poll, a
@@ -28,16 +33,17 @@ export interface Route {
 
 /** Connections to a cluster's brokers, made on demand and replaced when they break. Nothing here retries. */
 export class Cluster {
-  readonly #settings: KafkaConnection;
+  readonly settings: KafkaConnection;
   readonly #lanes = new Map<string, ConnectionPool>();
   readonly #offered = new WeakMap<Connection, Promise<OfferedVersions>>();
   readonly #closing = new AbortController();
   readonly closed: AbortSignal = this.#closing.signal;
-  /** Brokers to ask about the cluster, the last one that answered first. */
+  /** Brokers to ask about the cluster, in this order. */
   #known: readonly BrokerAddress[];
+  #turn = 0;
 
   constructor(settings: KafkaConnection) {
-    this.#settings = settings;
+    this.settings = settings;
     this.#known = settings.brokers;
     setMaxListeners(0, this.closed);
   }
@@ -58,23 +64,23 @@ export class Cluster {
 
   /** For what every broker can answer. */
   async callAny<Args extends unknown[], Answer>(request: Request<Args, Answer>, ...args: Args): Promise<Answer> {
-    let failure: unknown;
+    const asked: Promise<Answer>[] = [];
     for (const broker of this.#known) {
-      try {
-        const answer = await this.call({ broker }, request, ...args);
-        this.#known = distinct([broker, ...this.#known]);
-        return answer;
-      } catch (error) {
-        failure ??= error;
-      }
+      asked.push(this.call({ broker }, request, ...args));
+      const answer = await Promise.race([Promise.any(asked), pause(PATIENCE, this.closed)]).catch(() => undefined);
+      if (answer) return answer;
     }
-    throw failure;
+    return Promise.any(asked).catch(() => asked[0]!);
   }
 
-  /** Asks afresh, and never creates a topic. */
+  /**
+   * Asks afresh, and never creates a topic. The brokers take turns, because one that is cut off from the cluster goes on
+   * telling what it last knew. The others no longer list it, so it loses its turn.
+   */
   async layout(topics: readonly string[]): Promise<Layout> {
     const answer = await this.callAny(METADATA, [...new Set(topics)], false);
-    this.#known = distinct([this.#known[0]!, ...answer.brokers, ...this.#settings.brokers]);
+    const listed = answer.brokers.toSorted((a, b) => a.nodeId - b.nodeId);
+    this.#known = distinct([...listed.slice(this.#turn++ % listed.length), ...listed, ...this.settings.brokers]);
     return new Layout(answer);
   }
 
@@ -91,12 +97,13 @@ export class Cluster {
 
   #pool({ lane = '', hold = 0 }: Route): ConnectionPool {
     this.closed.throwIfAborted();
-    const { clientId, tls, sasl, requestTimeout } = this.#settings;
+    const { clientId, tls, sasl, requestTimeout } = this.settings;
     const pool =
       this.#lanes.get(lane) ??
       new ConnectionPool(clientId, {
         tls,
         sasl: sasl && { ...sasl, lazyReauthentication: true },
+        keepAlive: { initialDelay: KEEPALIVE_DELAY },
         connectTimeout: Math.min(requestTimeout, CONNECT_TIMEOUT),
         requestTimeout: requestTimeout + hold,
       });

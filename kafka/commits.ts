@@ -1,14 +1,14 @@
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
-import { NOT_A_CURRENT_MEMBER } from './group.ts';
+import { NOT_A_CURRENT_MEMBER, type Commit } from './group.ts';
 import { hasCode } from './kafka-error.ts';
-import { partitionKey, type PartitionOffset, type TopicPartition } from './offsets.ts';
+import { partitionKey, type TopicPartition } from './offsets.ts';
 import type { Problems } from './problems.ts';
 
 /** Each commit is a replicated write on the broker, so those within this time go together. */
 const GAP = 100;
 
 /** Sends offsets in the member's present generation. */
-export type SendOffsets = (offsets: PartitionOffset[]) => Promise<void>;
+export type SendOffsets = (offsets: Commit[]) => Promise<void>;
 
 /** The offsets that are due, sent one request at a time and repeated until they are stored, replaced or dropped. */
 export class Commits {
@@ -16,7 +16,7 @@ export class Commits {
   readonly #problems: Problems;
   readonly #backoff: Backoff;
   readonly #closed: AbortSignal;
-  readonly #due = new Map<string, PartitionOffset>();
+  readonly #due = new Map<string, Commit>();
   #last = Promise.resolve(true);
   #running = false;
 
@@ -27,7 +27,7 @@ export class Commits {
     this.#closed = closed;
   }
 
-  add(offset: PartitionOffset): void {
+  add(offset: Commit): void {
     this.#due.set(partitionKey(offset), offset);
     if (!this.#running) void this.#run();
   }

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { UsageError } from '../core/errors.ts';
+import { TOPIC_NAME } from './topic-name.ts';
 
 const SASL_MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const;
 const ADDRESS = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?::(?<port>\d+))?$/i;
@@ -26,6 +27,8 @@ export interface KafkaConnection {
     readonly username: string;
     readonly password: string;
   };
+  /** Makes this worker a static member of its groups: one that keeps its partitions through a restart. */
+  readonly instanceId?: string;
   /** Milliseconds after which a silent broker counts as down. */
   readonly requestTimeout: number;
 }
@@ -39,6 +42,7 @@ export function kafkaConnection(brokers: string | undefined, env = process.env):
     clientId: 'pin-stream',
     tls: readTls(env),
     sasl: readSasl(env),
+    instanceId: readInstanceId(env),
     requestTimeout: 30_000,
   };
 }
@@ -51,6 +55,11 @@ function parseAddress(text: string, index: number): BrokerAddress {
     throw new UsageError(`Kafka broker ${shown} must be written as host:port, with no scheme or login`);
   }
   return { host, port: Number(port) };
+}
+
+function readInstanceId({ KAFKA_INSTANCE_ID: id }: NodeJS.ProcessEnv): string | undefined {
+  if (!id || (TOPIC_NAME.test(id) && id !== '.' && id !== '..')) return id || undefined;
+  throw new UsageError('KAFKA_INSTANCE_ID must be a name of at most 249 letters, digits, dots, dashes and underscores');
 }
 
 function readTls(env: NodeJS.ProcessEnv): KafkaConnection['tls'] {

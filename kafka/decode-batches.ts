@@ -18,6 +18,8 @@ export interface AbortedTransaction {
 export interface Chunk {
   readonly records: StreamRecord[];
   readonly nextOffset: number;
+  /** That of every batch in the chunk. */
+  readonly leaderEpoch: number | undefined;
 }
 
 /**
@@ -33,6 +35,7 @@ export function* decodeBatches(
   const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
   let [records, size, from, nextOffset]: [StreamRecord[], number, number, number] = [[], 0, offset, offset];
+  let leaderEpoch: number | undefined;
 
   for (let start = 0; start + BATCH.leaderEpoch <= bytes.length;) {
     const end = start + BATCH.leaderEpoch + bytes.readUInt32BE(start + BATCH.length);
@@ -40,6 +43,13 @@ export function* decodeBatches(
     const batch = bytes.subarray(start, end);
     start = end;
     verify(batch, topic, partition);
+    const stamped = batch.readInt32BE(BATCH.leaderEpoch);
+    const epoch = stamped < 0 ? undefined : stamped;
+    if ((size >= chunkBytes || epoch !== leaderEpoch) && nextOffset > from) {
+      yield { records, nextOffset, leaderEpoch };
+      [records, size, from] = [[], 0, nextOffset];
+    }
+    leaderEpoch = epoch;
     const attributes = batch.readInt16BE(BATCH.attributes);
     const lastOffset = readInt64(batch, BATCH.baseOffset) + batch.readInt32BE(BATCH.lastOffsetDelta);
     nextOffset = Math.max(nextOffset, lastOffset + 1);
@@ -51,12 +61,8 @@ export function* decodeBatches(
       if (attributes & CONTROL || aborting.has(producerId)) continue;
     }
     size += readRecords(batch, topic, partition, from, records);
-    if (size >= chunkBytes && nextOffset > from) {
-      yield { records, nextOffset };
-      [records, size, from] = [[], 0, nextOffset];
-    }
   }
-  if (nextOffset > from) yield { records, nextOffset };
+  if (nextOffset > from) yield { records, nextOffset, leaderEpoch };
 }
 
 function verify(batch: Buffer, topic: string, partition: number): void {

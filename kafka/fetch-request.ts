@@ -1,12 +1,21 @@
 // The library's request, with a parser that leaves the record batches as bytes for decode-batches.ts.
-import { createAPI, fetchV11, type Reader } from '@platformatic/kafka';
+// From version 12 the broker checks the epoch of the last record that we read, and from 13 it finds topics by id.
+import { createAPI, fetchV11, fetchV12, fetchV13, type Reader } from '@platformatic/kafka';
 import type { Cluster, Route } from './cluster.ts';
-import { partitionKey, READ_COMMITTED, type PartitionOffset } from './offsets.ts';
 import type { AbortedTransaction } from './decode-batches.ts';
+import { throwIfRefused } from './kafka-error.ts';
+import type { Leader } from './layout.ts';
+import { partitionKey, READ_COMMITTED, type Position, type TopicPartition } from './offsets.ts';
 
 export const PARTITION_FETCH_BYTES = 2 ** 20;
 const FETCH_BYTES = 16 * 2 ** 20;
 const NO_SESSION = [0, -1] as const;
+const DIVERGING_EPOCH_TAG = 0;
+
+export interface Wanted extends TopicPartition {
+  readonly position: Position;
+  readonly leader: Leader;
+}
 
 export interface FetchedPartition {
   readonly errorCode: number;
@@ -14,56 +23,79 @@ export interface FetchedPartition {
   readonly end: number;
   readonly aborted: readonly AbortedTransaction[];
   readonly batches: Buffer;
+  /** If the leader's log is not the one that we read: the last epoch that they may share, and where it ends. */
+  readonly divergence: Position | undefined;
 }
 
-const rawFetch = createAPI<Parameters<typeof fetchV11.createRequest>, Map<string, FetchedPartition>>(
-  fetchV11.api.key,
-  fetchV11.api.version,
-  fetchV11.createRequest,
-  (_correlationId, _key, _version, reader) => parseAnswer(reader),
-  false,
-  false,
-);
+const BY_NAME = [rawFetch(fetchV12), rawFetch(fetchV11)];
+const BY_ID = [rawFetch(fetchV13), ...BY_NAME];
 
 /**
- * Answers by `partitionKey`, as soon as there is a record or after `route.hold`. Only the first partition that has
- * records may exceed the fetch size, so the order of `wanted` matters.
+ * Answers in the order of `wanted`, as soon as there is a record or after `route.hold`. Only the first partition that
+ * has records may exceed the fetch size, so that order matters.
  */
-export function fetchPartitions(
+export async function fetchPartitions(
   cluster: Cluster,
   route: Required<Route>,
-  wanted: readonly (PartitionOffset & { epoch: number })[],
-): Promise<Map<string, FetchedPartition>> {
-  const topics = wanted.map(({ topic, partition, offset, epoch }) => ({
-    topicId: topic,
-    partitions: [
-      {
-        partition,
-        currentLeaderEpoch: epoch,
-        fetchOffset: BigInt(offset),
-        lastFetchedEpoch: -1,
-        partitionMaxBytes: PARTITION_FETCH_BYTES,
-      },
-    ],
-  }));
-  return cluster.call(route, [rawFetch], route.hold, 1, FETCH_BYTES, READ_COMMITTED, ...NO_SESSION, topics, [], '');
+  wanted: readonly Wanted[],
+): Promise<(FetchedPartition | undefined)[]> {
+  const request = wanted.every(({ leader }) => leader.topicId) ? BY_ID : BY_NAME;
+  const { answers, byId } = await cluster.call(route, request, route.hold, wanted);
+  return wanted.map(({ topic, partition, leader }) =>
+    answers.get(partitionKey({ topic: byId ? leader.topicId! : topic, partition })),
+  );
 }
 
-function parseAnswer(reader: Reader): Map<string, FetchedPartition> {
-  const answers = new Map<string, FetchedPartition>();
-  reader.skip(4 + 2 + 4); // The throttle time, and the error and id of a fetch session
-  for (let topics = reader.readInt32(); topics > 0; topics--) {
-    const topic = reader.readString(false);
-    for (let partitions = reader.readInt32(); partitions > 0; partitions--) {
-      const partition = reader.readInt32();
-      const errorCode = reader.readInt16();
-      const end = Number(reader.skip(8).readInt64()); // After the high watermark
-      const aborted = reader.skip(8).readArray(readAborted, false, false); // After the log's start
-      const batches = reader.skip(4).readBytes(false); // After the preferred replica
-      answers.set(partitionKey({ topic, partition }), { errorCode, end, aborted, batches });
-    }
+function rawFetch({ api: { key, version }, createRequest }: typeof fetchV11 | typeof fetchV12 | typeof fetchV13) {
+  const [compact, byId] = [version >= 12, version >= 13];
+  function write(hold: number, wanted: readonly Wanted[]) {
+    const topics = wanted.map(({ topic, partition, position, leader }) => ({
+      topicId: byId ? leader.topicId! : topic,
+      partitions: [
+        {
+          partition,
+          currentLeaderEpoch: leader.epoch,
+          fetchOffset: BigInt(position.offset),
+          lastFetchedEpoch: position.leaderEpoch ?? -1,
+          partitionMaxBytes: PARTITION_FETCH_BYTES,
+        },
+      ],
+    }));
+    return createRequest(hold, 1, FETCH_BYTES, READ_COMMITTED, ...NO_SESSION, topics, [], '');
   }
-  return answers;
+  function read(_correlationId: number, _key: number, _version: number, reader: Reader) {
+    throwIfRefused(reader.skip(4).readInt16(), 'fetch'); // After the throttle time
+    const readTopic = () => {
+      const topic = byId ? reader.readUUID() : reader.readString(compact);
+      const readEntry = () =>
+        [partitionKey({ topic, partition: reader.readInt32() }), readPartition(reader, compact)] as const;
+      return reader.readArray(readEntry, compact, false);
+    };
+    return { byId, answers: new Map(reader.skip(4).readArray(readTopic, compact, compact).flat()) }; // After the session
+  }
+  return createAPI<Parameters<typeof write>, ReturnType<typeof read>>(key, version, write, read, compact, compact);
+}
+
+function readPartition(reader: Reader, compact: boolean): FetchedPartition {
+  const errorCode = reader.readInt16();
+  const end = Number(reader.skip(8).readInt64()); // After the high watermark
+  const aborted = reader.skip(8).readArray(readAborted, compact, compact); // After the log's start
+  const batches = reader.skip(4).readBytes(compact); // After the preferred replica
+  let divergence;
+  for (let tags = compact ? reader.readUnsignedVarInt() : 0; tags > 0; tags--) {
+    const [tag, size] = [reader.readUnsignedVarInt(), reader.readUnsignedVarInt()];
+    const after = reader.position + size;
+    if (tag === DIVERGING_EPOCH_TAG)
+      divergence = { leaderEpoch: reader.readInt32(), offset: Number(reader.readInt64()) };
+    reader.position = after;
+  }
+  return {
+    errorCode,
+    end,
+    aborted,
+    batches,
+    divergence: divergence && divergence.offset >= 0 ? divergence : undefined,
+  };
 }
 
 function readAborted(reader: Reader): AbortedTransaction {

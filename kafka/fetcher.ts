@@ -7,27 +7,16 @@
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
 import type { Cluster } from './cluster.ts';
 import { addressOf } from './connection.ts';
-import { isCode, KafkaError, throwIfRefused } from './kafka-error.ts';
-import type { Leader } from './layout.ts';
-import { listOffsets, partitionKey, type PartitionOffset } from './offsets.ts';
-import type { StreamRecord } from '../core/record.ts';
-import { decodeBatches, type Chunk } from './decode-batches.ts';
-import { fetchPartitions, PARTITION_FETCH_BYTES, type FetchedPartition } from './fetch-request.ts';
+import { fetchPartitions } from './fetch-request.ts';
+import type { Position, TopicPartition } from './offsets.ts';
+import { Reading, type FetchListener } from './reading.ts';
 
 const POLL_MILLISECONDS = { long: 5000, short: 20 };
 /** A first failure is mostly a leader that has moved, and is tried again this soon. */
 const FIRST_RETRY = 100;
+const LEADER_CHECK_INTERVAL = 3000;
 
-export interface FetchListener {
-  records(records: StreamRecord[], nextOffset: number): void;
-  /** `offset` is not in the log, so reading goes on at `earliest`. */
-  outOfRange(offset: number, earliest: number): void;
-  /** The partition has failed `failures` times in a row, and will be tried again. */
-  failed(error: unknown, failures: number): void;
-  recovered?(): void;
-}
-
-/** The reading position in one partition. */
+/** The caller's hold on one partition that is being read. */
 export interface Cursor {
   readonly paused: boolean;
   /** The partition's end, as last heard. */
@@ -38,34 +27,25 @@ export interface Cursor {
   close(): void;
 }
 
-interface Reading {
-  readonly topic: string;
-  readonly partition: number;
-  readonly listener: FetchListener;
-  readonly cursor: Cursor;
-  offset: number;
-  leader?: Leader;
-  /** Fetched, and not yet delivered. */
-  chunks?: Iterator<Chunk, undefined>;
-  busy: boolean;
-  failures: number;
-}
-
 /** Reads partitions from their leaders until the cluster is closed. One partition's trouble delays no other. */
 export class Fetcher {
   readonly #cluster: Cluster;
   readonly #backoff: Backoff;
   /** Those served longest ago come first, which gives each a turn at exceeding the fetch size. */
-  readonly #readings = new Set<Reading>();
+  readonly #cursors = new Map<Reading, Cursor>();
+  readonly #busy = new Set<Reading>();
   readonly #polling = { long: new Set<string>(), short: new Set<string>() };
   #scheduled = false;
+  #checking: Promise<void> | undefined;
 
   constructor(cluster: Cluster, backoff: Backoff) {
     this.#cluster = cluster;
     this.#backoff = backoff;
   }
 
-  open({ topic, partition, offset }: PartitionOffset, listener: FetchListener): Cursor {
+  /** A leader epoch or topic id in `start` is checked against the log before any record is delivered. */
+  open(start: TopicPartition & Position, listener: FetchListener): Cursor {
+    const reading = new Reading(this.#cluster, start, listener);
     const cursor = {
       paused: false,
       end: undefined,
@@ -74,10 +54,10 @@ export class Fetcher {
         if (cursor.paused) this.#schedule();
         cursor.paused = false;
       },
-      close: () => void this.#readings.delete(reading),
+      close: () => void this.#cursors.delete(reading),
     };
-    const reading: Reading = { topic, partition, offset, listener, cursor, busy: false, failures: 0 };
-    this.#readings.add(reading);
+    this.#cursors.set(reading, cursor);
+    this.#checking ??= this.#checkLeaders();
     this.#schedule();
     return cursor;
   }
@@ -92,8 +72,15 @@ export class Fetcher {
   }
 
   #dispatch(): void {
-    for (const reading of this.#readings) this.#deliver(reading);
-    const ready = [...this.#readings].filter(({ busy, cursor, chunks }) => !busy && !cursor.paused && !chunks);
+    const isFree = (reading: Reading) => this.#cursors.get(reading)?.paused === false && !this.#busy.has(reading);
+    for (const [reading, cursor] of Array.from(this.#cursors)) {
+      try {
+        if (reading.deliver(() => isFree(reading)) && this.#cursors.delete(reading)) this.#cursors.set(reading, cursor);
+      } catch (error) {
+        void this.#occupy(reading, () => this.#rest(reading, error));
+      }
+    }
+    const ready = [...this.#cursors.keys()].filter((reading) => isFree(reading) && !reading.hasPending);
     for (const [address, readings] of Map.groupBy(ready, ({ leader }) => leader && addressOf(leader.broker))) {
       if (address === undefined) this.#locate(readings);
       else if (!this.#polling.short.has(address)) this.#poll(address, readings);
@@ -102,78 +89,55 @@ export class Fetcher {
 
   #locate(readings: Reading[]): void {
     const layout = this.#cluster.layout(readings.map(({ topic }) => topic));
-    for (const reading of readings) {
-      void this.#occupy(reading, async () => void (reading.leader = (await layout).leader(reading)));
-    }
+    for (const reading of readings) void this.#occupy(reading, async () => reading.locate(await layout));
   }
 
   #poll(address: string, readings: Reading[]): void {
     const lane = this.#polling.long.has(address) ? 'short' : 'long';
     const route = { broker: readings[0]!.leader!.broker, lane, hold: POLL_MILLISECONDS[lane] };
-    const wanted = readings.map(({ topic, partition, offset, leader }) => ({ topic, partition, offset, ...leader! }));
+    const wanted = readings.map(({ topic, partition, position, leader }) => ({
+      topic,
+      partition,
+      position,
+      leader: leader!,
+    }));
     this.#polling[lane].add(address);
     const answers = fetchPartitions(this.#cluster, route, wanted).finally(() => {
       this.#polling[lane].delete(address);
       this.#schedule();
     });
-    for (const reading of readings) {
-      void this.#occupy(reading, async () => this.#accept(reading, (await answers).get(partitionKey(reading))));
+    for (const [index, reading] of readings.entries()) {
+      void this.#occupy(reading, async () => {
+        const [answer, cursor] = [(await answers)[index], this.#cursors.get(reading)];
+        if (!cursor) return;
+        if (answer?.errorCode === 0) cursor.end = answer.end;
+        await reading.accept(answer);
+      });
     }
   }
 
   async #occupy(reading: Reading, work: () => Promise<void>): Promise<void> {
-    reading.busy = true;
+    this.#busy.add(reading);
     await work().catch((error: unknown) => this.#rest(reading, error));
-    reading.busy = false;
+    this.#busy.delete(reading);
     this.#schedule();
-  }
-
-  async #accept(reading: Reading, answer: FetchedPartition | undefined): Promise<void> {
-    if (!this.#readings.has(reading)) return;
-    const subject = `topic ${reading.topic}, partition ${reading.partition}`;
-    if (!answer) throw new KafkaError('UNKNOWN_SERVER_ERROR', subject, 'the broker left it out of its answer');
-    if (isCode(answer.errorCode, 'OFFSET_OUT_OF_RANGE')) return this.#rewind(reading, subject);
-    throwIfRefused(answer.errorCode, subject);
-    reading.cursor.end = answer.end;
-    if (answer.batches.length === 0) return this.#succeed(reading);
-    reading.chunks = decodeBatches(reading, answer.batches, answer.aborted, PARTITION_FETCH_BYTES);
-  }
-
-  async #rewind(reading: Reading, subject: string): Promise<void> {
-    const layout = await this.#cluster.layout([reading.topic]);
-    const { offset: earliest } = (await listOffsets(this.#cluster, layout, [reading], 'earliest'))[0]!;
-    if (earliest === reading.offset) throw new KafkaError('OFFSET_OUT_OF_RANGE', subject);
-    if (!this.#readings.has(reading)) return;
-    reading.listener.outOfRange(reading.offset, earliest);
-    reading.chunks = [{ records: [], nextOffset: earliest }].values();
-  }
-
-  #deliver(reading: Reading): void {
-    try {
-      while (reading.chunks && !reading.cursor.paused && this.#readings.has(reading)) {
-        const chunk = reading.chunks.next().value;
-        if (!chunk) return void (reading.chunks = undefined);
-        this.#succeed(reading);
-        reading.listener.records(chunk.records, chunk.nextOffset);
-        reading.offset = chunk.nextOffset;
-        if (this.#readings.delete(reading)) this.#readings.add(reading);
-      }
-    } catch (error) {
-      void this.#occupy(reading, () => this.#rest(reading, error));
-    }
-  }
-
-  #succeed(reading: Reading): void {
-    if (reading.failures > 0) reading.listener.recovered?.();
-    reading.failures = 0;
   }
 
   async #rest(reading: Reading, error: unknown): Promise<void> {
     const { closed } = this.#cluster;
-    if (closed.aborted || !this.#readings.has(reading)) return;
-    reading.leader = reading.chunks = undefined;
-    const failures = ++reading.failures;
-    reading.listener.failed(error, failures);
+    if (closed.aborted || !this.#cursors.has(reading)) return;
+    const failures = reading.fail(error);
     await pause(failures === 1 ? FIRST_RETRY : backoffDelay(this.#backoff, failures - 1), closed);
+  }
+
+  async #checkLeaders(): Promise<void> {
+    const { closed } = this.#cluster;
+    while (!closed.aborted) {
+      await pause(LEADER_CHECK_INTERVAL, closed);
+      const readings = [...this.#cursors.keys()];
+      // If no broker answers, the polls fail too, and say so.
+      const layout = await this.#cluster.layout(readings.map(({ topic }) => topic)).catch(() => undefined);
+      if (layout) for (const reading of readings) reading.checkLeader(layout);
+    }
   }
 }

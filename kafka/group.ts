@@ -5,14 +5,22 @@ import { KafkaError } from './kafka-error.ts';
 import { byTopic, type PartitionOffset } from './offsets.ts';
 import { FIND_COORDINATOR, OFFSET_COMMIT, OFFSET_FETCH, type Request } from './requests.ts';
 
+export interface Commit extends PartitionOffset {
+  /** The leader epoch of the record before `offset`. */
+  readonly leaderEpoch?: number | undefined;
+  /** Brokers take up to 4,096 characters by default. An empty text reads back as undefined. */
+  readonly metadata?: string | undefined;
+}
+
 /** Who commits. The broker refuses a member or generation that is out of date. */
 export interface Committer {
   readonly memberId: string;
   readonly generation: number;
+  readonly instanceId: string | null;
 }
 
 /** May commit only while the group has no members. */
-export const OUTSIDER: Committer = { memberId: '', generation: -1 };
+export const OUTSIDER: Committer = { memberId: '', generation: -1, instanceId: null };
 
 /** The codes that refuse a request because of who sent it. */
 export const NOT_A_CURRENT_MEMBER = ['UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION', 'REBALANCE_IN_PROGRESS'];
@@ -29,26 +37,29 @@ export class Group {
   }
 
   /** Every offset that the group has committed. */
-  async committed(): Promise<PartitionOffset[]> {
+  async committed(): Promise<Commit[]> {
     const answer = await this.call({}, OFFSET_FETCH, [{ groupId: this.name, topics: null }], false);
     this.check(answer.errorCode);
     return answer.topics.flatMap(({ name: topic, partitions }) =>
-      partitions.flatMap(({ partitionIndex: partition, committedOffset, errorCode }) => {
-        this.check(errorCode, topic);
-        return committedOffset < 0n ? [] : [{ topic, partition, offset: Number(committedOffset) }];
-      }),
+      partitions.flatMap(
+        ({ partitionIndex: partition, committedOffset, committedLeaderEpoch: epoch, metadata, errorCode }) => {
+          this.check(errorCode, topic);
+          const [offset, leaderEpoch] = [Number(committedOffset), epoch < 0 ? undefined : epoch];
+          return offset < 0 ? [] : [{ topic, partition, offset, leaderEpoch, metadata: metadata || undefined }];
+        },
+      ),
     );
   }
 
   /** Throws the first refusal. The offsets that were not refused are stored all the same. */
-  async commit({ generation, memberId }: Committer, offsets: readonly PartitionOffset[]): Promise<void> {
-    const topics = byTopic(offsets, ({ partition, offset }) => ({
+  async commit({ generation, memberId, instanceId }: Committer, offsets: readonly Commit[]): Promise<void> {
+    const topics = byTopic(offsets, ({ partition, offset, leaderEpoch, metadata }) => ({
       partitionIndex: partition,
       committedOffset: BigInt(offset),
-      committedLeaderEpoch: -1,
-      committedMetadata: null,
+      committedLeaderEpoch: leaderEpoch ?? -1,
+      committedMetadata: metadata ?? null,
     }));
-    const answer = await this.call({}, OFFSET_COMMIT, this.name, generation, memberId, null, topics);
+    const answer = await this.call({}, OFFSET_COMMIT, this.name, generation, memberId, instanceId, topics);
     for (const { name, partitions } of answer.topics)
       for (const { errorCode } of partitions) this.check(errorCode, name);
   }

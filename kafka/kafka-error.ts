@@ -19,6 +19,9 @@ const PLAIN_WORDS: Record<string, string> = {
   UNKNOWN_TOPIC_OR_PARTITION: 'it does not exist',
   TOPIC_AUTHORIZATION_FAILED: 'an ACL is missing',
   GROUP_AUTHORIZATION_FAILED: 'an ACL is missing',
+  FENCED_INSTANCE_ID:
+    'another worker has joined with the same KAFKA_INSTANCE_ID; give each its own, and restart this one',
+  UNKNOWN_TOPIC_ID: 'it has been deleted',
   INVALID_SESSION_TIMEOUT: 'the session timeout is outside the range that the broker allows',
 };
 

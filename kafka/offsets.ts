@@ -16,6 +16,14 @@ export interface PartitionOffset extends TopicPartition {
   readonly offset: number;
 }
 
+/** Where reading goes on, and what shows that the log is still the one that was read. */
+export interface Position {
+  readonly offset: number;
+  /** The leader epoch of the record before `offset`. */
+  readonly leaderEpoch?: number | undefined;
+  readonly topicId?: string | undefined;
+}
+
 /** `latest` stops before a transaction that is still open. A time means the first record at or after it. */
 export type LogPosition = 'earliest' | 'latest' | Date;
 

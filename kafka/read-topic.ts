@@ -7,6 +7,11 @@ import { Fetcher, type Cursor } from './fetcher.ts';
 
 const BACKOFF = { min: 200, max: 2000 };
 const FAILURES_TO_GIVE_UP = 6;
+const GOES_ON = {
+  'out-of-range': 'it starts',
+  diverged: 'a new leader goes on',
+  'new-topic': 'the new topic starts',
+};
 
 export interface ReadRange {
   /** The first offset of each partition, or the time of its first record. By default its start. */
@@ -34,16 +39,18 @@ export async function* readTopics(
     for (const { end, ...start } of await throughMoves(() => findSpans(cluster, topics, range))) {
       if (start.offset >= end) continue;
       const cursor = fetcher.open(start, {
-        records(records, nextOffset) {
+        records(records, { offset: nextOffset }) {
           cursor.pause();
           fetched.push({ records: nextOffset > end ? records.filter(({ offset }) => offset < end) : records, cursor });
           if (nextOffset >= end && unfinished.delete(cursor)) cursor.close();
           wake();
         },
-        outOfRange(offset, earliest) {
+        jumped({ cause, from, to }) {
           const where = `Kafka topic ${start.topic}, partition ${start.partition}`;
           failure = {
-            error: new Error(`${where}: offset ${offset} was deleted while reading; it starts at ${earliest}`),
+            error: new Error(
+              `${where}: offset ${from.offset} was deleted while reading; ${GOES_ON[cause]} at ${to.offset}`,
+            ),
           };
           wake();
         },

@@ -8,7 +8,12 @@ export type Request<Args extends unknown[], Answer> = readonly API<Args, Answer>
 
 export type OfferedVersions = apiVersionsV1.ApiVersionsResponse['apiKeys'];
 
-export const METADATA = [library.metadataV12.api, library.metadataV9.api, library.metadataV2.api];
+export const METADATA = [
+  library.metadataV12.api,
+  library.metadataV10.api,
+  library.metadataV9.api,
+  library.metadataV2.api,
+];
 export const LIST_OFFSETS = [library.listOffsetsV5.api];
 export const CREATE_TOPICS = [library.createTopicsV5.api];
 export const DELETE_TOPICS = [library.deleteTopicsV4.api];

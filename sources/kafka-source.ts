@@ -7,10 +7,10 @@ import { Cluster } from '../kafka/cluster.ts';
 import { Commits } from '../kafka/commits.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
 import { Fetcher } from '../kafka/fetcher.ts';
-import { Group, NOT_A_CURRENT_MEMBER } from '../kafka/group.ts';
+import { Group, NOT_A_CURRENT_MEMBER, type Commit } from '../kafka/group.ts';
 import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
 import { Membership, type Term } from '../kafka/membership.ts';
-import { listOffsets, offsetsByKey, partitionKey, type LogPosition, type PartitionOffset } from '../kafka/offsets.ts';
+import { listOffsets, partitionKey, type LogPosition } from '../kafka/offsets.ts';
 import { pinStart } from '../kafka/pin-start.ts';
 import { Problems } from '../kafka/problems.ts';
 import { OwnedPartitions } from './owned-partitions.ts';
@@ -51,6 +51,7 @@ export class KafkaSource implements Source {
   #mustJoin = true;
   #hasJoined = false;
   #lastHeard = 0;
+  #warnedOfIds = false;
 
   constructor(options: KafkaSourceOptions) {
     const { connection, group, sessionTimeout, backoff } = options;
@@ -112,7 +113,8 @@ export class KafkaSource implements Source {
         if (this.#stopping.signal.aborted) return;
         if (hasCode(error, 'REBALANCE_IN_PROGRESS')) this.#lastHeard = performance.now();
         const expired = performance.now() - this.#lastHeard > this.#options.sessionTimeout;
-        if (expired || hasCode(error, 'UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION')) this.#loseTerm(error);
+        if (expired || hasCode(error, 'UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION', 'FENCED_INSTANCE_ID'))
+          this.#loseTerm(error);
         if (!hasCode(error, ...NOT_A_CURRENT_MEMBER)) throw error;
         this.#mustJoin = true;
       }
@@ -139,7 +141,7 @@ export class KafkaSource implements Source {
   async #takeUpPartitions(assign: AssignPartition): Promise<void> {
     const gained = this.#term?.partitions.filter((partition) => !this.#owned.has(partition)) ?? [];
     if (gained.length === 0) return;
-    const committed = offsetsByKey(await this.#group.committed());
+    const committed = new Map((await this.#group.committed()).map((commit) => [partitionKey(commit), commit]));
     if (this.#stopping.signal.aborted) return;
     for (const partition of gained) this.#owned.gain(partition, committed.get(partitionKey(partition)), assign);
   }
@@ -158,6 +160,12 @@ export class KafkaSource implements Source {
       if (problem) this.#problems.report(`topic ${topic}`, problem);
       else this.#problems.clear(`topic ${topic}`);
     }
+    if (!this.#warnedOfIds && this.#options.topics.some((topic) => !layout.problem(topic) && !layout.topicId(topic))) {
+      this.#warnedOfIds = true;
+      this.#logger.warn(
+        'Kafka gives no topic ids (2.8 and later do), so a topic that is made again or loses records may go unnoticed',
+      );
+    }
     const changed = term?.dealt.entries().some(([topic, count]) => layout.partitionCount(topic) !== count);
     if (changed && term === this.#term) this.#mustJoin = true;
     // This only keeps `lag` fresh. A fault that matters shows when the partition is fetched again.
@@ -165,7 +173,7 @@ export class KafkaSource implements Source {
   }
 
   /** The generation is read together with the offsets, before anything is awaited. */
-  async #commit(offsets: PartitionOffset[]): Promise<void> {
+  async #commit(offsets: Commit[]): Promise<void> {
     if (!this.#term) throw new KafkaError('UNKNOWN_MEMBER_ID', `group ${this.#group.name}`);
     await this.#group.commit(this.#term, offsets);
   }

@@ -1,9 +1,16 @@
-import { partitionKey, type PartitionOffset, type TopicPartition } from '../kafka/offsets.ts';
+import { partitionKey, type PartitionOffset, type Position, type TopicPartition } from '../kafka/offsets.ts';
 import type { Logger } from '../core/logger.ts';
 import type { AssignPartition, PartitionReader } from './source.ts';
 import type { Commits } from '../kafka/commits.ts';
 import type { Cursor, Fetcher } from '../kafka/fetcher.ts';
+import type { Commit } from '../kafka/group.ts';
 import type { Problems } from '../kafka/problems.ts';
+
+const JUMPS = {
+  'out-of-range': 'The offset is out of range, so records may be lost; restarting at the earliest',
+  diverged: 'A new leader lacks records that were already read; going on from where its log differs',
+  'new-topic': 'The topic was deleted and made again; reading it from its start',
+};
 
 interface Owned extends TopicPartition {
   readonly cursor: Cursor;
@@ -31,18 +38,19 @@ export class OwnedPartitions {
   }
 
   /** Without a committed offset, the partition is read from its start. */
-  gain({ topic, partition }: TopicPartition, committed: number | undefined, assign: AssignPartition): void {
+  gain({ topic, partition }: TopicPartition, committed: Commit | undefined, assign: AssignPartition): void {
     const { fetcher, commits, problems, logger } = this.#parts;
     const key = partitionKey({ topic, partition });
-    let handled = committed ?? 0;
+    let handled = committed?.offset ?? 0;
+    let read: Position | undefined;
     const cursor = fetcher.open(
-      { topic, partition, offset: handled },
+      { topic, partition, offset: handled, leaderEpoch: committed?.leaderEpoch },
       {
-        records: (records, nextOffset) => owned.reader?.push(records, nextOffset),
-        outOfRange: (offset, earliest) => {
-          if (committed === undefined && offset === 0) return;
-          const message = 'The offset is out of range, so records may be lost; restarting at the earliest';
-          logger.error({ topic, partition, offset, earliest }, message);
+        records: (records, next) => owned.reader?.push(records, (read = next).offset),
+        jumped: ({ cause, from: { offset }, to }) => {
+          if (cause === 'out-of-range' && committed === undefined && offset === 0) return;
+          const target = cause === 'diverged' ? { divergence: to.offset } : { earliest: to.offset };
+          logger.error({ topic, partition, offset, ...target }, JUMPS[cause]);
         },
         failed: (error, failures) => failures > 1 && problems.report(key, error),
         recovered: () => problems.clear(key),
@@ -61,7 +69,12 @@ export class OwnedPartitions {
         commit: (offset) => {
           if (this.#owned.get(key) !== owned || offset === handled) return;
           handled = offset;
-          commits.add({ topic, partition, offset });
+          commits.add({
+            topic,
+            partition,
+            offset,
+            leaderEpoch: offset === read?.offset ? read.leaderEpoch : undefined,
+          });
         },
         lag: () => (cursor.end === undefined ? undefined : Math.max(0, cursor.end - handled)),
       });
