@@ -4,6 +4,7 @@ import { chessboardScopes } from './chessboard-scopes/topology.ts';
 import { crmUsers, gatewayUsers, messengerUsers, notificationsUsers } from './consumers/topologies.ts';
 import { afterRestore } from './operations/after-restore.ts';
 import { explainSubject } from './operations/explain.ts';
+import { chessboardScopesRecovery, talentSyncRecovery } from './operations/recovery.ts';
 import { identitySamples } from './samples/generate.ts';
 import { talentSync } from './talent-sync/topology.ts';
 
@@ -14,7 +15,7 @@ const operations = { logFields, samples: identitySamples, explain: explainSubjec
 
 export const builtInTopologies: readonly Topology[] = [
   // Talent's whole history does no harm, whereas a project that was archived long ago would revoke today's grants.
-  { ...talentSync, ...operations, safeToReread: true },
-  { ...chessboardScopes, ...operations },
+  { ...talentSync, ...operations, safeToReread: true, recovery: talentSyncRecovery },
+  { ...chessboardScopes, ...operations, recovery: chessboardScopesRecovery },
   ...[gatewayUsers, crmUsers, messengerUsers, notificationsUsers].map((consumer) => ({ ...consumer, logFields })),
 ];

@@ -1,54 +1,99 @@
-import { z } from 'zod';
-import type { Sql, StreamRecord } from '../../index.ts';
-import { guid } from '../model/guid.ts';
+/** Blocks and archivings that consumers were told of and the database lacks. Call `readPublished` first. */
+import type { Sql } from '../../index.ts';
+import { AccessBook } from '../model/access-book.ts';
+import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
+import type { UserBlockReason } from '../model/published-events.ts';
+import { SERVICE_ID } from '../model/service.ts';
+import { archive, block } from '../model/user-lifecycle.ts';
+import { changedUsers, users } from '../model/user.ts';
+import { COMPANIES, USERS } from '../topics.ts';
+import { pagesOf } from './pages.ts';
+import { HELD } from './published.ts';
 
-/** A block that PIN made and published, and that the database does not hold. No Talent event will bring it back. */
-export interface LostBlock {
-  readonly userId: string;
-  readonly reason: string;
-  readonly blockedAt: string;
-  /** If not, the backup lacks the user, or holds an older block that the sync may lift: let the sync catch up first. */
-  readonly blockableNow: boolean;
+const SINCE = 'to_timestamp(held.since / 1000)';
+const MADE_IN_PIN = `held.reason <> 'TalentBlocked'`;
+/** If Talent has said something since, its events have been read again and have the last word. */
+const TALENT_IS_SILENT = `coalesce(stored.last_synced_at < ${SINCE}, true)`;
+
+/** With the users whom the database lacks, whose `status` is null. */
+const LOST = `
+SELECT held.id, held.standing, held.reason, held.event_id, ${SINCE} AS at, stored.status
+FROM ${HELD[USERS]} AS held LEFT JOIN identity.users AS stored USING (id)
+WHERE stored.status IS DISTINCT FROM 'Archived' AND (
+  held.standing = 'Archived' OR held.standing = 'Blocked'
+  AND CASE WHEN ${MADE_IN_PIN}
+    THEN (stored.status = 'Blocked' AND stored.block_reason IS DISTINCT FROM 'TalentBlocked'
+      AND coalesce(stored.blocked_at >= ${SINCE}, true)) IS NOT TRUE
+    ELSE stored.status IS DISTINCT FROM 'Blocked' AND ${TALENT_IS_SILENT}
+  END
+  -- The database has had this very block, or an operator has lifted the user's block since.
+  AND NOT EXISTS (
+    SELECT FROM identity.user_block_audit WHERE user_id = held.id
+      AND (action = 'Blocked' AND event_id = held.event_id OR action = 'Unblocked' AND at >= ${SINCE})
+  )
+)`;
+
+interface Lost {
+  readonly id: string;
+  readonly standing: 'Blocked' | 'Archived';
+  readonly reason: UserBlockReason | null;
+  readonly event_id: string | null;
+  readonly at: Date;
+  readonly status: string | null;
 }
 
-const publishedEvent = z.union([
-  z.object({ UserId: guid, Version: z.number(), Reason: z.string(), BlockedAt: z.string() }),
-  z.object({ UserId: guid, Version: z.number(), Status: z.string() }),
-]);
+/** Those that no Talent event brings back. */
+export function findLostPinBlocks(sql: Sql): Promise<Lost[]> {
+  return sql.query<Lost>(`${LOST} AND ${MADE_IN_PIN} ORDER BY held.since, held.id`);
+}
 
-/** Compares the records of the published users topic, in their order, with the database. */
-export async function findLostBlocks(sql: Sql, published: AsyncIterable<StreamRecord[]>): Promise<LostBlock[]> {
-  const standing = new Map<string, { reason: string; blockedAt: string; version: number; lifted: boolean }>();
-  for await (const records of published) {
-    for (const event of records.flatMap((record) => readEvent(record) ?? [])) {
-      const block = standing.get(event.UserId);
-      // The relay may send an event again, after newer ones.
-      if (block && event.Version <= block.version) continue;
-      const version = event.Version;
-      if ('Reason' in event && event.Reason !== 'TalentBlocked')
-        standing.set(event.UserId, { reason: event.Reason, blockedAt: event.BlockedAt, version, lifted: false });
-      else if (block && !('Status' in event && event.Status === 'Blocked'))
-        standing.set(event.UserId, { ...block, version, lifted: true });
-    }
+/** Blocks and archives users as they were, and publishes nothing. */
+export async function repeatLostBlocks(sql: Sql): Promise<{ blocks: number; archivings: number }> {
+  const repeated = { blocks: 0, archivings: 0 };
+  for await (const page of await pagesOf<Lost>(sql, `${LOST} AND stored.id IS NOT NULL`)) {
+    const lost = new Map(page.map((each) => [each.id, each]));
+    const stored = await users.lock(sql, 'id', lost.keys());
+    const access = new AccessBook(sql);
+    await Promise.all([access.loadSessions([...lost.keys()]), access.loadAssignments([...lost.keys()])]);
+    const audit: BlockAuditRow[] = [];
+    const accounts = stored.map((user) => {
+      const { id, standing, reason: published, event_id, at } = lost.get(user.id)!;
+      const account = { user, sessions: access.sessionsOf(id), assignments: access.assignmentsOf(id), events: [] };
+      if (standing === 'Archived') return archive(account, at, event_id ?? 'restore');
+      const reason = published ?? (user.external_talent_user_id ? 'TalentBlocked' : 'AdminDecision');
+      audit.push({
+        user_id: id,
+        action: 'Blocked',
+        reason,
+        actor_id: null,
+        comment: 'Repeated after a restore',
+        event_id,
+      });
+      return block(account, reason, at);
+    });
+    access.keep(accounts.flatMap(({ events }) => events));
+    await changedUsers.update(
+      sql,
+      accounts.map(({ user }) => ({ ...user, updated_by: SERVICE_ID })),
+    );
+    await Promise.all([access.save(), blockAudit.insert(sql, audit)]);
+    repeated.blocks += audit.length;
+    repeated.archivings += accounts.length - audit.length;
   }
-  const blocks = [...standing].filter(([, { lifted }]) => !lifted);
-  const rows = await sql.query<{ id: string; status: string; blocked_at: Date | null }>(
-    'SELECT id, status, blocked_at FROM identity.users WHERE id = ANY($1::uuid[])',
-    [blocks.map(([id]) => id)],
+  return repeated;
+}
+
+/** Suspends and archives companies as they were, and publishes nothing. Resolves to their number. */
+export async function repeatLostSuspensions(sql: Sql): Promise<number> {
+  const repeated = await sql.query(
+    `UPDATE identity.companies AS stored SET updated_by = $1,
+       status = CASE held.standing WHEN 'Archived' THEN 'Archived' ELSE 'Suspended' END,
+       suspend_reason = CASE held.standing WHEN 'Archived' THEN stored.suspend_reason ELSE 'TalentBlocked' END,
+       deleted_at = CASE held.standing WHEN 'Archived' THEN ${SINCE} ELSE stored.deleted_at END
+     FROM ${HELD[COMPANIES]} AS held WHERE held.id = stored.id AND stored.status <> 'Archived'
+       AND (held.standing = 'Archived' OR held.standing = 'Blocked' AND stored.status <> 'Suspended' AND ${TALENT_IS_SILENT})
+     RETURNING 1`,
+    [SERVICE_ID],
   );
-  const users = new Map(rows.map((user) => [user.id, user]));
-  return blocks.flatMap(([userId, { reason, blockedAt }]) => {
-    const user = users.get(userId);
-    const blocked = user?.status === 'Blocked';
-    if (user?.status === 'Archived' || (blocked && Number(user.blocked_at) >= Date.parse(blockedAt))) return [];
-    return { userId, reason, blockedAt, blockableNow: user !== undefined && !blocked };
-  });
-}
-
-function readEvent({ value }: StreamRecord) {
-  try {
-    return publishedEvent.safeParse(JSON.parse(String(value))).data;
-  } catch {
-    return undefined;
-  }
+  return repeated.length;
 }
