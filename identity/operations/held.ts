@@ -95,7 +95,8 @@ export function hold(held: Held | undefined, told: Told): Held {
     // Consumers drop it. It is a repeat, or else a new block by PIN under a version that a restore had freed.
     return pin_blocked > before && held.standing !== 'Archived' ? { ...anew, version: held.version } : held;
   }
-  const goesOn = told.standing === held.standing && (!told.reason || (told.reason === held.reason && at === held.since));
+  const goesOn =
+    told.standing === held.standing && (!told.reason || (told.reason === held.reason && at === held.since));
   const { since, reason, event_id } = goesOn ? held : anew;
   return { ...anew, snapshot: told.snapshot ?? held.snapshot, since, reason, event_id };
 }

@@ -26,7 +26,10 @@ let tenantId: string;
 
 async function relay(outbox?: Awaited<ReturnType<World['takeOutbox']>>) {
   for (const [topic, records] of Map.groupBy(outbox ?? (await world.takeOutbox()), (record) => record.topic)) {
-    await kafka.produce(topic, records.map(({ key, headers, body }) => ({ key, headers, value: body })));
+    await kafka.produce(
+      topic,
+      records.map(({ key, headers, body }) => ({ key, headers, value: body })),
+    );
   }
 }
 const recover = (recovery = talentSyncRecovery) =>
@@ -81,7 +84,12 @@ const stories: Record<string, Story> = {
   'a change is read again': { lost: [edit(2)], catchUp: [unseen(edit(2))], seen: 'Invited', quiet: true },
   'a change is new': { catchUp: [unseen(edit(2))], seen: 'Invited' },
   'the topic has nothing left of the user': { backedUp: [unseen(create)], seen: 'Invited' },
-  'a project is archived meanwhile': { backedUp: [create, grant], catchUp: [unseen(archiveProject)], seen: 'Invited', quiet: true },
+  'a project is archived meanwhile': {
+    backedUp: [create, grant],
+    catchUp: [unseen(archiveProject)],
+    seen: 'Invited',
+    quiet: true,
+  },
   "PIN's block is lost": { lost: [pinBlock], seen: 'Invited Blocked', reason: 'CareIntervention', quiet: true },
   "PIN's block of a new user is lost": {
     backedUp: [],
@@ -141,7 +149,12 @@ const stories: Record<string, Story> = {
     catchUp: [pinUnblock],
     seen: 'Invited Blocked Active Blocked Active',
   },
-  "Talent's block cannot be read again": { lost: [talentBlock(2)], seen: 'Invited Blocked', reason: 'TalentBlocked', quiet: true },
+  "Talent's block cannot be read again": {
+    lost: [talentBlock(2)],
+    seen: 'Invited Blocked',
+    reason: 'TalentBlocked',
+    quiet: true,
+  },
   "only a snapshot tells of Talent's block": {
     lost: [unseen(talentBlock(2)), talent(events.userUpserted, 3, { Status: 'Blocked' })],
     seen: 'Invited Blocked',
@@ -152,7 +165,11 @@ const stories: Record<string, Story> = {
     catchUp: [unseen(talentBlock(2)), unseen(talentUnblock(3))],
     seen: 'Invited Blocked Active',
   },
-  "Talent's deletion cannot be read again": { lost: [talent(events.userDeleted, 2)], seen: 'Invited Archived', quiet: true },
+  "Talent's deletion cannot be read again": {
+    lost: [talent(events.userDeleted, 2)],
+    seen: 'Invited Archived',
+    quiet: true,
+  },
 };
 const users: Record<string, ReturnType<typeof events.newUser>> = {};
 const [suspended, archived, renamed, investor] = Array.from({ length: 4 }, () => randomUUID());
@@ -186,13 +203,22 @@ beforeAll(async () => {
     events.tenantBlocked({ Id: suspended, Version: 2 }, later),
     events.tenantDeleted({ Id: archived, Version: 2 }, later),
   ]);
-  await world.insert('users', { id: investor, type: 'Investor', first_name: 'Oleg', last_name: 'Orlov', phone_number: '+79160000001', status: 'Active' });
+  await world.insert('users', {
+    id: investor,
+    type: 'Investor',
+    first_name: 'Oleg',
+    last_name: 'Orlov',
+    phone_number: '+79160000001',
+    status: 'Active',
+  });
   await blockUser(context, investor, { reason: 'AdminDecision' });
   await relay();
 
   await backup.replaceTables();
   plan = await afterRestore(context, undefined);
-  await unseen(() => world.send([events.tenantUpserted({ Id: renamed, Name: 'New', Status: 'Blocked', Version: 2 })]))(users[0]);
+  await unseen(() => world.send([events.tenantUpserted({ Id: renamed, Name: 'New', Status: 'Blocked', Version: 2 })]))(
+    users[0],
+  );
   await play('catchUp');
   await relay();
   before = await readTopics();
@@ -211,7 +237,9 @@ test.each(Object.entries(stories))('%s', async (name, { seen, reason = null, qui
   expect(await world.row('users', Id)).toMatchObject({ status: seen.split(' ').at(-1), block_reason: reason });
   expect(eventsOf(after.users, Id).length === eventsOf(before.users, Id).length).toBe(quiet);
   if (/(Blocked|Archived)$/.test(seen))
-    expect(await world.rowsOf('refresh_sessions', Id)).not.toContainEqual(expect.objectContaining({ status: 'Active' }));
+    expect(await world.rowsOf('refresh_sessions', Id)).not.toContainEqual(
+      expect.objectContaining({ status: 'Active' }),
+    );
 });
 
 test('all consumers agree with the database', () => expectAgreement(world.db, after));
@@ -226,7 +254,10 @@ test('a repeated block has its first time, and an audit row that names its event
 });
 
 test('companies stay suspended and archived, and a new suspension is signalled before its snapshot', async () => {
-  expect(await world.row('companies', suspended)).toMatchObject({ status: 'Suspended', suspend_reason: 'TalentBlocked' });
+  expect(await world.row('companies', suspended)).toMatchObject({
+    status: 'Suspended',
+    suspend_reason: 'TalentBlocked',
+  });
   expect(await world.row('companies', archived)).toMatchObject({ status: 'Archived', deleted_at: new Date(PAST) });
   const added = after.companies.filter(({ value }) => JSON.parse(value!).Version > 1000);
   expect(added.map(({ key, headers }) => [key, headers.EventType])).toEqual([

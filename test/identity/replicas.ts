@@ -33,7 +33,9 @@ export async function expectAgreement(db: ScratchDatabase, topics: Record<'users
       status: statusesIn(users.get(id)).at(-1),
       email: last(users.get(id), 'Email'),
       reason: status === 'Blocked' ? last(users.get(id), 'Reason') : block_reason,
-      scopes: last(access.get(id), 'ActiveAssignments')?.flatMap(({ ScopeIds }) => ScopeIds).sort(),
+      scopes: last(access.get(id), 'ActiveAssignments')
+        ?.flatMap(({ ScopeIds }) => ScopeIds)
+        .sort(),
     }).toEqual({ id, status, email, reason: block_reason, scopes: scopes.sort() });
     expect(Number(version)).toBeGreaterThanOrEqual(last(users.get(id), 'Version'));
     expect(Number(access_version)).toBeGreaterThanOrEqual(last(access.get(id), 'Version'));
