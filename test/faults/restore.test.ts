@@ -1,133 +1,214 @@
+/** Identity's workers meet a database that has gone back. The four consumers keep a database and a Redis of their own. */
 import { randomUUID } from 'node:crypto';
-import { join } from 'node:path';
-import { Readable } from 'node:stream';
 import { Redis } from 'ioredis';
-import { findLostBlocks } from '../../identity/operations/lost-blocks.ts';
-import { ACCESS, USERS } from '../../identity/topics.ts';
-import { json, runRunbookSql, startRepairDesk } from '../support/repair-desk.ts';
-import { run } from '../services/host.ts';
-import { postgresProgram } from '../services/programs.ts';
+import { ACCESS, COMPANIES, USERS } from '../../identity/topics.ts';
+import { VIEWS } from '../identity/consumers/events.ts';
+import { applied, expectAgreement, statusesIn } from '../identity/replicas.ts';
+import { takeBackup } from '../services/backup.ts';
+import { startPostgresWithStandby } from '../services/standby.ts';
+import { startService } from '../services/start.ts';
+import { afterTest } from '../support/after-test.ts';
+import type { RunningCli } from '../support/cli.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
-import {
-  newUser,
-  projectUpserted,
-  tenantUpserted,
-  toRecord,
-  userBlocked,
-  userUpserted,
-  type TestEvent,
-} from '../support/events.ts';
-import { until } from '../support/until.ts';
+import { newUser, projectUpserted, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
+import { gate } from '../support/locks.ts';
+import { json, runRunbookSql } from '../support/repair-desk.ts';
+import { QUICK_EXPIRY } from '../support/scene.ts';
+import { eventually, until } from '../support/until.ts';
 
-let deployment: Deployment;
-let redis: Redis;
+type User = ReturnType<typeof newUser>;
+
 const tenantId = randomUUID();
-const [old, late, suspect] = [newUser(tenantId), newUser(tenantId), newUser(tenantId)];
-const gatewayKey = ({ Id }) => `gateway:user:${Id}`;
+const off = { enabled: false };
+const workers: RunningCli[] = [];
+let postgres: Awaited<ReturnType<typeof startPostgresWithStandby>>;
+let redisServer: Awaited<ReturnType<typeof startService>>;
+let identity: Deployment;
+let consumers: Deployment;
+let redis: Redis;
 
 beforeAll(async () => {
-  deployment = await createDeployment({
+  [postgres, redisServer] = await Promise.all([startPostgresWithStandby(), startService('redis')]);
+  redis = new Redis(redisServer.url);
+  identity = await createDeployment({ partitions: 2, postgres: postgres.url, config: QUICK_EXPIRY });
+  const enabled = ['gateway', ...Object.keys(VIEWS)].map((context) => [`${context}-users`, { enabled: true }]);
+  consumers = await createDeployment({
+    config: { topologies: { 'talent-sync': off, 'chessboard-scopes': off, ...Object.fromEntries(enabled) } },
+    prefix: identity.prefix,
+    without: [USERS],
     partitions: 1,
-    config: { topologies: { 'gateway-users': { enabled: true } } },
+    redis: redisServer.url,
   });
-  redis = new Redis(deployment.env.REDIS_URL!);
+  consumers.startWorker();
+  await identity.produce([tenantUpserted({ Id: tenantId })]);
 });
 afterAll(async () => {
-  await redis.del([old, late, suspect].map(gatewayKey));
-  redis.disconnect();
-  await deployment.close();
+  redis?.disconnect();
+  await consumers?.close();
+  await identity?.close();
+  await Promise.all([postgres?.remove(), redisServer?.remove()]);
 });
 
-/** A worker handles all that is unread, and then stops. */
-async function work(events: TestEvent[]) {
-  await deployment.produce(events);
-  const worker = deployment.startWorker();
-  await deployment.settled();
-  await worker.stop();
+const start = () => workers.push(identity.startWorker());
+const stop = () => Promise.all(workers.splice(0).map((worker) => worker.stop()));
+const pin = (action: string, { Id }: User, ...flags: string[]) =>
+  json(identity.cli(['user', action, Id, ...flags, '--json']));
+const block = (user: User) => pin('block', user, '--reason', 'CareIntervention');
+const edited = (user: User, Version: number) => userUpserted({ ...user, Version, Email: `v${Version}@example.ru` });
+
+async function send(...events: Parameters<Deployment['produce']>[0]) {
+  await identity.produce(events);
+  await identity.settled();
 }
 
-const atGateway = (user) => redis.hget(gatewayKey(user), 'status');
-const highestPublished = async (topic) =>
-  Math.max(...(await deployment.read(topic)).map(({ value }) => JSON.parse(value!).Version));
+/** New users, whom a running worker has created. */
+async function create(count: number): Promise<User[]> {
+  if (workers.length === 0) start();
+  const users = Array.from({ length: count }, () => newUser(tenantId));
+  await send(...users.map((user) => userUpserted(user)));
+  return users;
+}
 
-test('after an older backup is restored, twice, lost events are applied again and blocks pass the gateway', async () => {
-  const { db } = deployment;
-  const backup = join(deployment.folder, 'backup.dump');
-  const restore = async () => {
-    await run(await postgresProgram('pg_restore'), ['--clean', '--single-transaction', '-d', db.url, backup]);
-    expect(await db.rows('SELECT FROM identity.users')).toHaveLength(2);
-    return json(deployment.cli(['resync', '--after-restore', '--yes', '--json']));
-  };
-  const block = ({ Id }) => json(deployment.cli(['user', 'block', Id, '--reason', 'CareIntervention', '--json']));
+/** Each story is the statuses that a consumer of the topic goes through. The last one holds everywhere. */
+async function expectRecovered(...stories: [User, string][]) {
+  const { db } = identity;
+  await eventually(async () => {
+    for (const [{ Id }, story] of stories)
+      expect(await db.rows('SELECT status FROM identity.users WHERE id = $1', [Id])).toEqual([
+        { status: story.split(' ').at(-1) },
+      ]);
+    expect(await db.count('pin_stream.recoveries')).toBe(0);
+  }).catch((error: Error) => {
+    throw new Error([error.message, ...workers.map(({ output }) => output.stderr.slice(-3000))].join('\n'));
+  });
+  await identity.settled();
+  await consumers.consumed();
+
+  const [users, companies, access] = await Promise.all([USERS, COMPANIES, ACCESS].map(identity.read));
+  await expectAgreement(db, { users, companies, access });
+  for (const [{ Id }, story] of stories) expect(statusesIn(applied(users).get(Id)).join(' ')).toBe(story);
+  const stored = await db.rows('SELECT id, status FROM identity.users ORDER BY id');
+  for (const { id, status } of stored) expect(await redis.hget(`gateway:user:${id}`, 'status')).toBe(status);
+  for (const context of Object.keys(VIEWS))
+    expect(await consumers.db.rows(`SELECT user_id AS id, status FROM ${context}.identity_users ORDER BY 1`)).toEqual(
+      stored,
+    );
+}
+
+test('a worker that starts on an older backup brings back every block, and the gateway agrees with the database', async () => {
+  const [byTalent, byPin, pardoned, holder] = await create(4);
+  const late = newUser(tenantId);
   const project = { Id: randomUUID(), DeveloperId: tenantId };
-
-  await work([tenantUpserted({ Id: tenantId }), userUpserted(old), userUpserted(suspect)]);
-  await db.rows(
+  await identity.db.rows(
     `INSERT INTO identity.role_assignments (id, user_id, role_id, company_id, scope_type, project_id, status)
-     SELECT gen_random_uuid(), user_id, role_id, company_id, 'Project', $1, 'Active' FROM identity.role_assignments`,
-    [project.Id],
+     SELECT gen_random_uuid(), user_id, role_id, company_id, 'Project', $1, 'Active'
+     FROM identity.role_assignments WHERE user_id = $2`,
+    [project.Id, holder.Id],
   );
-  await run(await postgresProgram('pg_dump'), ['-Fc', '-f', backup, db.url]);
-
-  await block(suspect);
-  await work([
-    userUpserted({ ...old, Version: 2, Email: 'new@example.ru' }),
+  const backup = await takeBackup(identity.db.url);
+  await send(
+    edited(byTalent, 2),
+    userBlocked({ Id: byTalent.Id, Version: 3 }),
     userUpserted(late),
     projectUpserted(project),
-  ]);
-  // As PIN's own changes would, this takes the gateway to versions that no re-read of Talent's events reaches.
-  for (const user of [old, late]) await redis.hincrby(gatewayKey(user), 'version', 50);
-  await until('marks in Redis', async () => (await redis.keys('pin-stream:*')).length > 0);
+  );
+  await Promise.all([block(byPin), block(late), block(pardoned).then(() => pin('unblock', pardoned))]);
+  // Read again, these would find the user unblocked, and reach a version that consumers have not seen.
+  await send(edited(byPin, 2));
+  await stop();
 
-  const first = await restore();
-  expect(first.lostBlocks).toMatchObject([{ userId: suspect.Id, reason: 'CareIntervention', blockableNow: true }]);
-  expect(first.raised.floor).toBeGreaterThan(Math.max(await highestPublished(USERS), await highestPublished(ACCESS)));
-  await block(suspect);
-  await work([userBlocked({ Id: old.Id, Version: 3 }), userBlocked({ Id: late.Id, Version: 2 })]);
-
-  const expected = [
-    { status: 'Blocked', email: 'new@example.ru' },
-    ...Array(2).fill({ status: 'Blocked', email: null }),
+  await backup.replaceDatabase();
+  await identity.produce([edited(byPin, 3), edited(byPin, 4), userBlocked({ Id: pardoned.Id, Version: 2 })]);
+  start();
+  const stories: [User, string][] = [
+    [byTalent, 'Invited Blocked'],
+    [byPin, 'Invited Blocked'],
+    [late, 'Invited Blocked'],
+    [pardoned, 'Invited Blocked Active Blocked'],
   ];
-  expect(await db.rows('SELECT status, email FROM identity.users ORDER BY email')).toEqual(expected);
-  expect(await db.rows(`SELECT DISTINCT status FROM identity.role_assignments WHERE scope_type = 'Project'`)).toEqual([
-    { status: 'Revoked' },
-  ]);
-  expect(await Promise.all([old, late, suspect].map(atGateway))).toEqual(['Blocked', 'Blocked', 'Blocked']);
-  expect(await highestPublished(ACCESS)).toBeGreaterThan(first.raised.floor);
+  await expectRecovered(...stories);
+  expect(await identity.db.count(`identity.role_assignments WHERE scope_type = 'Project' AND status = 'Active'`)).toBe(
+    0,
+  );
 
-  const second = await restore();
-  expect(second.raised.floor).toBeGreaterThan(await highestPublished(USERS));
-  expect(second.lostBlocks).toMatchObject([{ userId: suspect.Id }]);
-
-  await db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [old.Id]);
-  expect(await runRunbookSql(db.url, 'resync-and-restore.md', 0)).toBe('UPDATE 1\n');
+  // Once more, under the running worker: what the recovery itself published is now lost too.
+  await pin('unblock', pardoned);
+  await identity.settled();
+  await backup.replaceDatabase();
+  await expectRecovered(...stories.slice(0, 3), [pardoned, 'Invited Blocked Active Blocked Active Blocked']);
 });
 
-test('a published block counts as lost only if PIN made it, it still stands, and the database lacks it', async () => {
-  const desk = await startRepairDesk();
-  try {
-    const [held, older] = [newUser(desk.tenantId), newUser(desk.tenantId)];
-    const [lifted, talents, absent] = [randomUUID(), randomUUID(), randomUUID()];
-    await desk.send([held, older].map((user) => userUpserted({ ...user, Status: 'Blocked' })));
-    const BlockedAt = '2026-04-01T00:00:00.000Z';
-    await desk.db.rows('UPDATE identity.users SET blocked_at = $2 WHERE id = $1', [held.Id, BlockedAt]);
-    const blocked = (UserId, Reason = 'AdminDecision') => ({ UserId, Reason, BlockedAt, Version: 5 });
-    const events = [
-      ...[held.Id, older.Id, lifted, absent].map((id) => blocked(id)),
-      blocked(talents, 'TalentBlocked'),
-      { UserId: absent, Status: 'Blocked', Version: 6 },
-      { UserId: lifted, Status: 'Active', Version: 6 },
-      blocked(lifted),
-    ];
-    const records = events.map((event) =>
-      toRecord({ topic: USERS, key: null, headers: {}, value: JSON.stringify(event) }, 0),
-    );
-    expect(await findLostBlocks(desk.engine.database, Readable.from([records]))).toMatchObject([
-      { userId: older.Id, blockableNow: false },
-      { userId: absent, blockableNow: false },
-    ]);
-  } finally {
-    await desk.close();
-  }
+test('a running worker notices a restore that lost only a `user block`', async () => {
+  const [user] = await create(1);
+  const backup = await takeBackup(identity.db.url);
+  await block(user);
+  await identity.settled();
+  await backup.replaceTables();
+  await expectRecovered([user, 'Invited Blocked']);
+});
+
+test('a worker that is killed in mid-recovery leaves it to the next', async () => {
+  const [byPin, byTalent] = await create(2);
+  await stop();
+  // The trigger is in the backup, and its lock outlasts the restore.
+  const { open } = await gate(identity.db, 'INSERT ON identity.user_block_audit', { when: 'NEW.comment IS NOT NULL' });
+  afterTest(open);
+  const backup = await takeBackup(identity.db.url);
+  start();
+  await block(byPin);
+  await send(userBlocked({ Id: byTalent.Id, Version: 2 }));
+  await stop();
+  await backup.replaceTables();
+  await identity.produce([edited(byPin, 2), edited(byPin, 3)]);
+
+  start();
+  await until('the recovery to reach its commit', () =>
+    identity.db.count(`pg_stat_activity WHERE wait_event = 'advisory'`),
+  );
+  await workers.pop()!.kill();
+  await identity.db.rows(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'advisory'`);
+  await open();
+  expect(await identity.db.count(`identity.users WHERE id = '${byPin.Id}' AND status = 'Invited'`)).toBe(1);
+  start();
+  await expectRecovered([byPin, 'Invited Blocked'], [byTalent, 'Invited Blocked']);
+  expect(await identity.db.count(`identity.user_block_audit WHERE user_id = '${byPin.Id}'`)).toBe(1);
+});
+
+test('`resync --after-restore` lists the lost blocks, and the workers repeat them', async () => {
+  const [byPin, meanwhile] = await create(2);
+  const backup = await takeBackup(identity.db.url);
+  await block(byPin);
+  await send(edited(meanwhile, 2));
+  await stop();
+  await backup.replaceTables();
+
+  const { lostBlocks, raised } = await json(identity.cli(['resync', '--after-restore', '--yes', '--json']));
+  expect(lostBlocks).toMatchObject([{ userId: byPin.Id, reason: 'CareIntervention', blockableNow: true }]);
+  const published = (await identity.read(USERS)).map(({ value }) => JSON.parse(value!).Version);
+  expect(raised.floor).toBeGreaterThan(Math.max(...published));
+  await block(meanwhile);
+  await identity.produce([edited(byPin, 2)]);
+  start();
+  await expectRecovered([byPin, 'Invited Blocked'], [meanwhile, 'Invited Blocked']);
+
+  await identity.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [byPin.Id]);
+  expect(await runRunbookSql(identity.db.url, 'resync-and-restore.md', 0)).toBe('UPDATE 1\n');
+});
+
+test('two running workers recover from a failover to a standby that was behind', async () => {
+  const [byPin, byTalent, pardoned] = await create(3);
+  start();
+  await workers.at(-1)!.waitForLog('Joined the group');
+  await postgres.fallBehind();
+  await Promise.all([block(byPin), block(pardoned).then(() => pin('unblock', pardoned))]);
+  await send(userBlocked({ Id: byTalent.Id, Version: 2 }), edited(byPin, 2));
+
+  await postgres.failOver();
+  await identity.produce([edited(byPin, 3), edited(byPin, 4)]);
+  await expectRecovered(
+    [byPin, 'Invited Blocked'],
+    [byTalent, 'Invited Blocked'],
+    [pardoned, 'Invited Blocked Active Invited'],
+  );
+  expect(workers.map((worker) => worker.isRunning())).toEqual([true, true]);
 });
