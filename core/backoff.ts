@@ -15,3 +15,9 @@ export function backoffDelay({ min, max }: Backoff, failures: number): number {
 export async function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
   await setTimeout(milliseconds, undefined, { signal }).catch(() => {});
 }
+
+/** Waits for `work`, but no longer than `milliseconds`. */
+export async function atMost(milliseconds: number, work: Promise<unknown>): Promise<void> {
+  const ended = new AbortController();
+  await Promise.race([work, pause(milliseconds, ended.signal)]).finally(() => ended.abort(null));
+}

@@ -1,11 +1,12 @@
 // These use the library's requests but not its `Admin`, which never gets past a frozen first broker (see cluster.ts).
+import { partitionKey, type TopicPartition } from '../core/position.ts';
 import { Cluster } from './cluster.ts';
 import type { KafkaConnection } from './connection.ts';
 import { Group, NOT_A_CURRENT_MEMBER, OUTSIDER, type Commit } from './group.ts';
 import { hasCode, isCode, KafkaError, throughMoves, throwIfRefused } from './kafka-error.ts';
 import { decodeAssignment } from './membership.ts';
-import { listOffsets, offsetsByKey, partitionKey } from './offsets.ts';
-import type { LogPosition, PartitionOffset, TopicPartition } from './offsets.ts';
+import { listOffsets, offsetsByKey } from './offsets.ts';
+import type { LogPosition, PartitionOffset } from './offsets.ts';
 import { CREATE_TOPICS, DELETE_GROUPS, DELETE_TOPICS, DESCRIBE_GROUPS } from './requests.ts';
 
 export type { LogPosition, PartitionOffset, TopicPartition };

@@ -1,5 +1,5 @@
+import type { TopicPartition } from '../core/position.ts';
 // The library's round robin ignores what each member subscribes to, which differs while a deploy adds a topic.
-import type { TopicPartition } from './offsets.ts';
 
 export interface Subscriber {
   readonly memberId: string;

@@ -1,7 +1,7 @@
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
+import { partitionKey, type TopicPartition } from '../core/position.ts';
 import { NOT_A_CURRENT_MEMBER, type Commit } from './group.ts';
 import { hasCode } from './kafka-error.ts';
-import { partitionKey, type TopicPartition } from './offsets.ts';
 import type { Problems } from './problems.ts';
 
 /** Each commit is a replicated write on the broker, so those within this time go together. */

@@ -1,8 +1,8 @@
 // The library's parser checks no checksum, and unpacks a whole response at once, so that a well-compressed fetch can
 // flood memory. This one stops between batches, and takes 5 µs of CPU where that takes 15 (900-byte records).
 import { compressionsAlgorithmsByBitmask, crc32c } from '@platformatic/kafka';
+import type { Position, TopicPartition } from '../core/position.ts';
 import { BATCH, BATCH_MAGIC } from './batch-layout.ts';
-import type { TopicPartition } from './offsets.ts';
 import type { Header, StreamRecord } from '../core/record.ts';
 
 const CODEC = 0b111;
@@ -27,21 +27,22 @@ export interface Chunk {
  * A batch that the fetch size has cut short is left for the next fetch.
  */
 export function* decodeBatches(
-  { topic, partition, offset }: TopicPartition & { offset: number },
+  start: TopicPartition & Position,
   bytes: Buffer,
   aborted: readonly AbortedTransaction[],
   chunkBytes: number,
 ): Generator<Chunk, undefined> {
+  const { topic, partition, offset } = start;
   const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
   let [records, size, from, nextOffset]: [StreamRecord[], number, number, number] = [[], 0, offset, offset];
   let leaderEpoch: number | undefined;
 
-  for (let start = 0; start + BATCH.leaderEpoch <= bytes.length;) {
-    const end = start + BATCH.leaderEpoch + bytes.readUInt32BE(start + BATCH.length);
+  for (let at = 0; at + BATCH.leaderEpoch <= bytes.length;) {
+    const end = at + BATCH.leaderEpoch + bytes.readUInt32BE(at + BATCH.length);
     if (end > bytes.length) break;
-    const batch = bytes.subarray(start, end);
-    start = end;
+    const batch = bytes.subarray(at, end);
+    at = end;
     verify(batch, topic, partition);
     const stamped = batch.readInt32BE(BATCH.leaderEpoch);
     const epoch = stamped < 0 ? undefined : stamped;
@@ -60,7 +61,7 @@ export function* decodeBatches(
       if (attributes & CONTROL) aborting.delete(producerId);
       if (attributes & CONTROL || aborting.has(producerId)) continue;
     }
-    size += readRecords(batch, topic, partition, from, records);
+    size += readRecords(batch, start, from, records);
   }
   if (nextOffset > from) yield { records, nextOffset, leaderEpoch };
 }
@@ -74,7 +75,12 @@ function verify(batch: Buffer, topic: string, partition: number): void {
 }
 
 /** Appends the batch's records from offset `from` on to `records`, and returns the bytes that they keep alive. */
-function readRecords(batch: Buffer, topic: string, partition: number, from: number, records: StreamRecord[]): number {
+function readRecords(
+  batch: Buffer,
+  { topic, partition, topicId }: TopicPartition & Position,
+  from: number,
+  records: StreamRecord[],
+): number {
   const count = batch.readInt32BE(BATCH.recordCount);
   if (count === 0) return 0;
   const attributes = batch.readInt16BE(BATCH.attributes);
@@ -96,7 +102,7 @@ function readRecords(batch: Buffer, topic: string, partition: number, from: numb
     const headers = new Array<Header>(fields.varint());
     for (let at = 0; at < headers.length; at++) headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
     if (offset < from) continue;
-    records.push({ topic, partition, offset, timestamp: appendTime ?? createTime, key, value, headers });
+    records.push({ topic, partition, offset, timestamp: appendTime ?? createTime, key, value, headers, topicId });
   }
   return body.length;
 }

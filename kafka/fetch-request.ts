@@ -1,11 +1,12 @@
 // The library's request, with a parser that leaves the record batches as bytes for decode-batches.ts.
 // From version 12 the broker checks the epoch of the last record that we read, and from 13 it finds topics by id.
 import { createAPI, fetchV11, fetchV12, fetchV13, type Reader } from '@platformatic/kafka';
+import { partitionKey, type Position, type TopicPartition } from '../core/position.ts';
 import type { Cluster, Route } from './cluster.ts';
 import type { AbortedTransaction } from './decode-batches.ts';
 import { throwIfRefused } from './kafka-error.ts';
 import type { Leader } from './layout.ts';
-import { partitionKey, READ_COMMITTED, type Position, type TopicPartition } from './offsets.ts';
+import { READ_COMMITTED } from './offsets.ts';
 
 export const PARTITION_FETCH_BYTES = 2 ** 20;
 const FETCH_BYTES = 16 * 2 ** 20;

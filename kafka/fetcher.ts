@@ -5,10 +5,10 @@
 // recalled, so a partition that becomes ready meanwhile goes in short polls on a second connection, until both have
 // returned and one long poll covers all again.
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
+import type { Position, TopicPartition } from '../core/position.ts';
 import type { Cluster } from './cluster.ts';
 import { addressOf } from './connection.ts';
 import { fetchPartitions } from './fetch-request.ts';
-import type { Position, TopicPartition } from './offsets.ts';
 import { Reading, type FetchListener } from './reading.ts';
 
 const POLL_MILLISECONDS = { long: 5000, short: 20 };

@@ -1,9 +1,9 @@
 // The library's `metadata` fails as a whole when one topic is missing or one partition has no leader, so that one
 // topic's trouble would stall the others. Here each has its own answer.
 import type { metadataV12 } from '@platformatic/kafka';
+import type { TopicPartition } from '../core/position.ts';
 import type { BrokerAddress } from './connection.ts';
 import { KafkaError } from './kafka-error.ts';
-import type { TopicPartition } from './offsets.ts';
 
 export interface Leader {
   readonly broker: BrokerAddress;

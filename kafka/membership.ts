@@ -10,10 +10,11 @@ import {
   encodeConsumerProtocolSubscription,
   type joinGroupV5,
 } from '@platformatic/kafka';
+import type { TopicPartition } from '../core/position.ts';
 import { assignPartitions } from './assign-partitions.ts';
 import type { Committer, Group } from './group.ts';
 import { isCode, KafkaError } from './kafka-error.ts';
-import { byTopic, type TopicPartition } from './offsets.ts';
+import { byTopic } from './offsets.ts';
 import { HEARTBEAT, JOIN_GROUP, LEAVE_GROUP, SYNC_GROUP } from './requests.ts';
 
 /** One generation of the group, as this member sees it. */

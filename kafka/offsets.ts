@@ -1,4 +1,5 @@
 // The library's `listOffsets` goes through its `metadata`, and so fails while any partition of the topic has no leader.
+import { partitionKey, type TopicPartition } from '../core/position.ts';
 import type { Cluster } from './cluster.ts';
 import { addressOf } from './connection.ts';
 import { KafkaError, throwIfRefused } from './kafka-error.ts';
@@ -7,29 +8,12 @@ import { LIST_OFFSETS } from './requests.ts';
 
 export const READ_COMMITTED = 1;
 
-export interface TopicPartition {
-  readonly topic: string;
-  readonly partition: number;
-}
-
 export interface PartitionOffset extends TopicPartition {
   readonly offset: number;
 }
 
-/** Where reading goes on, and what shows that the log is still the one that was read. */
-export interface Position {
-  readonly offset: number;
-  /** The leader epoch of the record before `offset`. */
-  readonly leaderEpoch?: number | undefined;
-  readonly topicId?: string | undefined;
-}
-
 /** `latest` stops before a transaction that is still open. A time means the first record at or after it. */
 export type LogPosition = 'earliest' | 'latest' | Date;
-
-export function partitionKey({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
-}
 
 export function offsetsByKey(offsets: readonly PartitionOffset[]): Map<string, number> {
   return new Map(offsets.map((entry) => [partitionKey(entry), entry.offset]));

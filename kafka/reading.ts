@@ -1,10 +1,11 @@
+import type { Position, TopicPartition } from '../core/position.ts';
 import type { StreamRecord } from '../core/record.ts';
 import type { Cluster } from './cluster.ts';
 import { decodeBatches, type Chunk } from './decode-batches.ts';
 import { PARTITION_FETCH_BYTES, type FetchedPartition } from './fetch-request.ts';
 import { isCode, KafkaError, throwIfRefused } from './kafka-error.ts';
 import type { Layout, Leader } from './layout.ts';
-import { listOffsets, type Position, type TopicPartition } from './offsets.ts';
+import { listOffsets } from './offsets.ts';
 
 /** The position `from` is not in the partition's log, so reading goes on at `to`. */
 export interface Jump {
@@ -93,7 +94,12 @@ export class Reading implements TopicPartition {
     } else if (batches.length === 0) {
       this.#succeed();
     } else {
-      this.#pending = decodeBatches({ topic, partition, ...position }, batches, aborted, PARTITION_FETCH_BYTES);
+      this.#pending = decodeBatches(
+        { topic, partition, ...position, topicId: this.#topicId },
+        batches,
+        aborted,
+        PARTITION_FETCH_BYTES,
+      );
     }
   }
 

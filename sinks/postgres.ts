@@ -31,6 +31,20 @@ export interface BatchWrites {
   readonly letters: LetterChanges;
 }
 
+export function isEmpty({ marks, arrivals, outbox, waiting, letters }: BatchWrites): boolean {
+  const lists = [
+    marks,
+    arrivals,
+    outbox,
+    waiting.added,
+    waiting.rescheduled,
+    waiting.removed,
+    letters.failed,
+    letters.closed,
+  ];
+  return lists.every(({ length }) => length === 0);
+}
+
 interface Target extends PipelineId {
   readonly deadLetterTopic: string;
   readonly wire: { readonly maxOutgoingBytes: number };
@@ -41,6 +55,7 @@ export async function writeBatch(
   sql: Sql,
   target: Target,
   { marks, arrivals, outbox, waiting, letters }: BatchWrites,
+  withPositions: boolean,
 ): Promise<void> {
   // An event that stopped waiting may have begun to wait again.
   await removeWaiting(sql, waiting.removed);
@@ -49,7 +64,7 @@ export async function writeBatch(
     rescheduleWaiting(sql, waiting.rescheduled),
     addWaiting(sql, target, waiting.added),
     recordArrivals(sql, arrivals),
-    appendToOutbox(sql, outbox),
+    appendToOutbox(sql, outbox, withPositions),
   ]);
 
   const opened = await openLetters(sql, target, letters.failed);
@@ -61,5 +76,5 @@ export async function writeBatch(
       deadLetterRecord(fromRecordRow(failure), failure.code, failure.reason, target.wire.maxOutgoingBytes),
     )
     .map((record) => deadLetterBundle(target.deadLetterTopic, record));
-  await appendToOutbox(sql, deadLetters);
+  await appendToOutbox(sql, deadLetters, withPositions);
 }

@@ -8,6 +8,7 @@ import { backoffDelay, pause } from '../core/backoff.ts';
 import type { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
 import { retryUntilDone, type RetryOptions } from '../core/repeat.ts';
+import { takeCheckpoint, type Checkpoint } from '../state/checkpoints.ts';
 import { outboxTopics } from '../state/outbox.ts';
 import { RelayLease } from '../state/relay-lease.ts';
 import { isRefusal } from './kafka-publisher.ts';
@@ -30,6 +31,9 @@ export class Relay {
   #nudge = new AbortController();
   #pollIn = BUSY_POLL_MS;
   #owner = false;
+  #checkpoint: Promise<Checkpoint | undefined> = Promise.resolve(undefined);
+  /** Called after each checkpoint, before its events are sent. */
+  onCheckpoint = async (): Promise<void> => {};
   /** Pending while this process leaves the turn to others. */
   #standingAside: Promise<void> | undefined;
 
@@ -82,6 +86,15 @@ export class Relay {
     this.#standingAside = undefined;
   }
 
+  /** One at a time, since the topics' loops share one count. */
+  async #takeCheckpoint(): Promise<void> {
+    const taken = this.#checkpoint.then((last) => this.#database.transaction((sql) => takeCheckpoint(sql, last)));
+    const before = this.#checkpoint;
+    this.#checkpoint = taken.catch(() => before);
+    await taken;
+    await this.onCheckpoint();
+  }
+
   async #startSending(): Promise<void> {
     this.#owner = await this.#holdTurn();
     if (!this.#owner) return;
@@ -101,7 +114,7 @@ export class Relay {
     };
     for (let failures = 1; ; failures++) {
       try {
-        await sendOutbox(this.#database, this.#publisher, topic, onSent);
+        await sendOutbox(this.#database, this.#publisher, topic, onSent, () => this.#takeCheckpoint());
         break;
       } catch (err) {
         if (!this.failures.has(topic)) failures = 1;

@@ -1,7 +1,7 @@
 import type { Database } from '../core/database.ts';
 import type { OutboundRecord } from '../core/record.ts';
 import type { UnsentRecord } from '../state/outbox-bundles.ts';
-import { deleteFromOutbox, readOutbox } from '../state/outbox.ts';
+import { deleteFromOutbox, readOutbox, type OutboxPage } from '../state/outbox.ts';
 import { shrinkDeadLetter } from './dead-letter-record.ts';
 import { RecordTooLargeError, type Publisher } from './publisher.ts';
 
@@ -11,14 +11,16 @@ export async function sendOutbox(
   publisher: Publisher,
   topic: string,
   goOn: () => Promise<boolean>,
+  checkpoint?: () => Promise<void>,
 ): Promise<void> {
-  let page = await database.atOnce((sql) => readOutbox(sql, topic));
-  while (page.length > 0) {
-    const sent = page;
+  let page: OutboxPage | undefined = await database.atOnce((sql) => readOutbox(sql, topic));
+  while (page?.records.length) {
+    const sent: OutboxPage['records'] = page.records;
+    if (page.needsCheckpoint) await checkpoint?.();
     await sendPage(database, publisher, topic, sent);
     const more = await goOn();
     [, page] = await database.atOnce((sql) =>
-      Promise.all([deleteFromOutbox(sql, topic, sent), more ? readOutbox(sql, topic) : []]),
+      Promise.all([deleteFromOutbox(sql, topic, sent), more ? readOutbox(sql, topic) : undefined]),
     );
   }
 }

@@ -3,18 +3,19 @@
 // a partition is revoked when the new deal lacks it, or when someone else may have held it in between.
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
 import type { Logger } from '../core/logger.ts';
+import { partitionKey, type Position, type TopicPartition } from '../core/position.ts';
 import { Cluster } from '../kafka/cluster.ts';
 import { Commits } from '../kafka/commits.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
 import { Fetcher } from '../kafka/fetcher.ts';
 import { Group, NOT_A_CURRENT_MEMBER, type Commit } from '../kafka/group.ts';
 import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
+import type { Layout } from '../kafka/layout.ts';
 import { Membership, type Term } from '../kafka/membership.ts';
-import { listOffsets, partitionKey, type LogPosition } from '../kafka/offsets.ts';
-import { pinStart } from '../kafka/pin-start.ts';
+import { listOffsets, type LogPosition } from '../kafka/offsets.ts';
 import { Problems } from '../kafka/problems.ts';
 import { OwnedPartitions } from './owned-partitions.ts';
-import type { AssignPartition, Source } from './source.ts';
+import type { AssignPartition, GroupFeed, Source } from './source.ts';
 
 const LONGEST_HEARTBEAT_INTERVAL = 3000;
 /** How long `stop` waits for a silent broker. */
@@ -24,8 +25,8 @@ export interface KafkaSourceOptions {
   readonly connection: KafkaConnection;
   readonly group: string;
   readonly topics: readonly string[];
-  /** Only for a group with no offsets. */
-  readonly startFrom: LogPosition;
+  /** Tried again until it succeeds. */
+  readonly beforeFirstJoin?: () => Promise<void>;
   /** Milliseconds of silence after which the group gives this member's partitions to others. */
   readonly sessionTimeout: number;
   readonly backoff: Backoff;
@@ -33,7 +34,7 @@ export interface KafkaSourceOptions {
 }
 
 /** A member of a consumer group. It retries every failure for ever, and tells of it through `problem`. */
-export class KafkaSource implements Source {
+export class KafkaSource implements Source<GroupFeed> {
   readonly #options: KafkaSourceOptions;
   readonly #interval: number;
   /** A member that holds partitions must not sleep through its session. */
@@ -72,7 +73,7 @@ export class KafkaSource implements Source {
     this.#owned = new OwnedPartitions({ fetcher: new Fetcher(cluster, backoff), commits, problems, logger });
   }
 
-  start(assign: AssignPartition): void {
+  start(assign: AssignPartition<GroupFeed>): void {
     void this.#supervise('group', () => this.#stayInGroup(assign));
     void this.#supervise('topics', () => this.#watchTopics());
   }
@@ -81,9 +82,54 @@ export class KafkaSource implements Source {
     return (this.#stopped ??= this.#stop());
   }
 
+  /** Whether it has a place in the group, and has handed over the partitions that come with it. */
+  get isMember(): boolean {
+    return this.#term?.partitions.every((partition) => this.#owned.has(partition)) ?? false;
+  }
+
+  /** Every offset that the group has committed. */
+  committed(): Promise<Commit[]> {
+    return this.#ask(() => this.#group.committed());
+  }
+
+  /** Sends the commits that are due now, and resolves to whether all were stored. */
+  flush(): Promise<boolean> {
+    return this.#commits.flush();
+  }
+
+  /** Every partition of its topics, whoever holds it. A topic that does not exist has none. */
+  async partitions(): Promise<TopicPartition[]> {
+    const layout = await this.#layout();
+    return layout.partitions(
+      this.#options.topics.filter((topic) => !hasCode(layout.problem(topic), 'UNKNOWN_TOPIC_OR_PARTITION')),
+    );
+  }
+
+  async topicIds(): Promise<(topic: string) => string | undefined> {
+    const layout = await this.#layout();
+    return (topic) => layout.topicId(topic);
+  }
+
+  async positions(partitions: readonly TopicPartition[], at: LogPosition): Promise<(TopicPartition & Position)[]> {
+    if (partitions.length === 0) return [];
+    return this.#ask(async () => {
+      const layout = await this.#layout();
+      const offsets = await listOffsets(this.#cluster, layout, partitions, at);
+      return offsets.map((found) => ({ ...found, topicId: layout.topicId(found.topic) }));
+    });
+  }
+
   /** Why Kafka, or a part of it that this source needs, cannot be used now. */
   problem(): string | undefined {
     return this.#problems.first() ?? (this.#term ? undefined : `Kafka group ${this.#options.group} is not joined yet`);
+  }
+
+  #layout(): Promise<Layout> {
+    return this.#cluster.layout(this.#options.topics);
+  }
+
+  #ask<Result>(question: () => Promise<Result>): Promise<Result> {
+    return throughMoves(question, this.#stopping.signal);
   }
 
   async #supervise(part: string, step: () => Promise<void>): Promise<void> {
@@ -102,13 +148,13 @@ export class KafkaSource implements Source {
     }
   }
 
-  async #stayInGroup(assign: AssignPartition): Promise<void> {
+  async #stayInGroup(assign: AssignPartition<GroupFeed>): Promise<void> {
     while (!this.#stopping.signal.aborted) {
       try {
         if (this.#term && !this.#mustJoin) await this.#membership.heartbeat(this.#term);
         else await this.#join();
         this.#lastHeard = performance.now();
-        return await this.#takeUpPartitions(assign);
+        return this.#takeUpPartitions(assign);
       } catch (error) {
         if (this.#stopping.signal.aborted) return;
         if (hasCode(error, 'REBALANCE_IN_PROGRESS')) this.#lastHeard = performance.now();
@@ -122,7 +168,7 @@ export class KafkaSource implements Source {
   }
 
   async #join(): Promise<void> {
-    if (!this.#hasJoined) await pinStart(this.#group, this.#options.topics, this.#options.startFrom);
+    if (!this.#hasJoined) await this.#options.beforeFirstJoin?.();
     await this.#commits.flush();
     const term = await this.#membership.join(this.#options.topics);
     const unbroken = term.memberId === this.#term?.memberId && term.generation - this.#term.generation <= 1;
@@ -138,12 +184,10 @@ export class KafkaSource implements Source {
     void this.#commits.flush();
   }
 
-  async #takeUpPartitions(assign: AssignPartition): Promise<void> {
-    const gained = this.#term?.partitions.filter((partition) => !this.#owned.has(partition)) ?? [];
-    if (gained.length === 0) return;
-    const committed = new Map((await this.#group.committed()).map((commit) => [partitionKey(commit), commit]));
+  #takeUpPartitions(assign: AssignPartition<GroupFeed>): void {
     if (this.#stopping.signal.aborted) return;
-    for (const partition of gained) this.#owned.gain(partition, committed.get(partitionKey(partition)), assign);
+    for (const partition of this.#term?.partitions ?? [])
+      if (!this.#owned.has(partition)) this.#owned.gain(partition, assign);
   }
 
   #loseTerm(error: unknown): void {

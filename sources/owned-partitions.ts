@@ -1,9 +1,10 @@
-import { partitionKey, type PartitionOffset, type Position, type TopicPartition } from '../kafka/offsets.ts';
+import { partitionKey, type TopicPartition } from '../core/position.ts';
+import { type PartitionOffset } from '../kafka/offsets.ts';
 import type { Logger } from '../core/logger.ts';
-import type { AssignPartition, PartitionReader } from './source.ts';
+import type { FetchListener } from '../kafka/reading.ts';
+import type { AssignPartition, GroupFeed, PartitionReader } from './source.ts';
 import type { Commits } from '../kafka/commits.ts';
 import type { Cursor, Fetcher } from '../kafka/fetcher.ts';
-import type { Commit } from '../kafka/group.ts';
 import type { Problems } from '../kafka/problems.ts';
 
 const JUMPS = {
@@ -13,7 +14,7 @@ const JUMPS = {
 };
 
 interface Owned extends TopicPartition {
-  readonly cursor: Cursor;
+  cursor?: Cursor;
   reader?: PartitionReader;
 }
 
@@ -37,46 +38,40 @@ export class OwnedPartitions {
     return this.#owned.has(partitionKey(partition));
   }
 
-  /** Without a committed offset, the partition is read from its start. */
-  gain({ topic, partition }: TopicPartition, committed: Commit | undefined, assign: AssignPartition): void {
+  gain({ topic, partition }: TopicPartition, assign: AssignPartition<GroupFeed>): void {
     const { fetcher, commits, problems, logger } = this.#parts;
     const key = partitionKey({ topic, partition });
-    let handled = committed?.offset ?? 0;
-    let read: Position | undefined;
-    const cursor = fetcher.open(
-      { topic, partition, offset: handled, leaderEpoch: committed?.leaderEpoch },
-      {
-        records: (records, next) => owned.reader?.push(records, (read = next).offset),
-        jumped: ({ cause, from: { offset }, to }) => {
-          if (cause === 'out-of-range' && committed === undefined && offset === 0) return;
-          const target = cause === 'diverged' ? { divergence: to.offset } : { earliest: to.offset };
-          logger.error({ topic, partition, offset, ...target }, JUMPS[cause]);
-        },
-        failed: (error, failures) => failures > 1 && problems.report(key, error),
-        recovered: () => problems.clear(key),
+    const owned: Owned = { topic, partition };
+    let handled = 0;
+    const listener: FetchListener = {
+      records: (records, next) => owned.reader?.push(records, next),
+      jumped: ({ cause, from: { offset }, to }) => {
+        const target = cause === 'diverged' ? { divergence: to.offset } : { earliest: to.offset };
+        logger.error({ topic, partition, offset, ...target }, JUMPS[cause]);
       },
-    );
-    const owned: Owned = { topic, partition, cursor };
+      failed: (error, failures) => failures > 1 && problems.report(key, error),
+      recovered: () => problems.clear(key),
+    };
     this.#owned.set(key, owned);
-    // With an offset on record, the next start does not take the group for a new one and apply `startFrom`.
-    if (committed === undefined) commits.add({ topic, partition, offset: 0 });
     try {
       owned.reader = assign({
         topic,
         partition,
-        pause: () => cursor.pause(),
-        resume: () => cursor.resume(),
-        commit: (offset) => {
-          if (this.#owned.get(key) !== owned || offset === handled) return;
-          handled = offset;
-          commits.add({
-            topic,
-            partition,
-            offset,
-            leaderEpoch: offset === read?.offset ? read.leaderEpoch : undefined,
-          });
+        seek: (position) => {
+          if (this.#owned.get(key) !== owned) return;
+          owned.cursor?.close();
+          problems.clear(key);
+          handled = position.offset;
+          owned.cursor = fetcher.open({ ...position, topic, partition }, listener);
         },
-        lag: () => (cursor.end === undefined ? undefined : Math.max(0, cursor.end - handled)),
+        pause: () => owned.cursor?.pause(),
+        resume: () => owned.cursor?.resume(),
+        commit: ({ offset, leaderEpoch }, metadata) => {
+          if (this.#owned.get(key) !== owned) return;
+          handled = offset;
+          commits.add({ topic, partition, offset, leaderEpoch, metadata });
+        },
+        lag: () => (owned.cursor?.end === undefined ? undefined : Math.max(0, owned.cursor.end - handled)),
       });
     } catch (error) {
       this.#lose(owned);
@@ -92,7 +87,7 @@ export class OwnedPartitions {
 
   /** No fetch tells these partitions' ends, so they have to be asked for. */
   paused(): TopicPartition[] {
-    return [...this.#owned.values()].filter(({ cursor }) => cursor.paused);
+    return [...this.#owned.values()].filter(({ cursor }) => cursor?.paused);
   }
 
   learnEnds(ends: readonly PartitionOffset[]): void {
@@ -104,7 +99,7 @@ export class OwnedPartitions {
 
   #lose(owned: Owned): void {
     this.#owned.delete(partitionKey(owned));
-    owned.cursor.close();
+    owned.cursor?.close();
     this.#parts.commits.drop(owned);
     this.#parts.problems.clear(partitionKey(owned));
     owned.reader?.revoke();

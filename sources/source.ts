@@ -1,36 +1,41 @@
+import type { Position, TopicPartition } from '../core/position.ts';
 import type { StreamRecord } from '../core/record.ts';
 
 /** A source's side of one partition, from its assignment until it is revoked. */
-export interface PartitionFeed {
-  readonly topic: string;
-  readonly partition: number;
+export interface PartitionFeed extends TopicPartition {
   /** Asks for no more records. Those already on their way may still be pushed. */
-  pause(): void;
-  resume(): void;
-  /** Everything below `offset` is durably handled. Never blocks or throws; does nothing once revoked. */
-  commit(offset: number): void;
+  pause(this: void): void;
+  resume(this: void): void;
+  /** Everything before `next` is durably handled. Never blocks or throws; does nothing once revoked. */
+  commit(this: void, next: Position, metadata?: string): void;
   /** Offsets between the last `commit` and the partition's end, if known. */
-  lag(): number | undefined;
+  lag(this: void): number | undefined;
+}
+
+/** A partition of a consumer group. It pushes nothing until it is told where to begin. */
+export interface GroupFeed extends PartitionFeed {
+  /** Reads on from here, unpaused. What was on its way is dropped. */
+  seek(this: void, position: Position): void;
 }
 
 /** The reader's side of one partition. */
 export interface PartitionReader {
   /**
-   * Records in the partition's order. `nextOffset` is where reading goes on: it passes gaps and transaction
-   * markers, so `records` may be empty.
+   * Records in the partition's order. `next` is where reading goes on: it passes gaps and transaction markers, so
+   * `records` may be empty. Its topic id and leader epoch hold for each of the records.
    */
-  push(records: readonly StreamRecord[], nextOffset: number): void;
+  push(records: readonly StreamRecord[], next: Position): void;
   /** The partition belongs to someone else now. Nothing is pushed afterwards. */
   revoke(): void;
 }
 
 /** Called for each partition that a source gains. A new feed is not paused. */
-export type AssignPartition = (feed: PartitionFeed) => PartitionReader;
+export type AssignPartition<Feed = PartitionFeed> = (feed: Feed) => PartitionReader;
 
 /** Kafka partitions or dump files. */
-export interface Source {
+export interface Source<Feed = PartitionFeed> {
   /** Starts to deliver, in the background. */
-  start(assign: AssignPartition): void;
+  start(assign: AssignPartition<Feed>): void;
   /** Sends the commits that are still due, then lets go of every partition. */
   stop(): Promise<void>;
 }

@@ -3,34 +3,47 @@ import { unbundle, type Bundle, type UnsentRecord } from './outbox-bundles.ts';
 import { RowSet } from './row-set.ts';
 
 const rowSet = new RowSet({ dead_letter: 'boolean', topic: 'text', events: 'integer', lines: 'text' });
-const INSERT = `INSERT INTO pin_stream.outbox_bundles (${rowSet.names}) SELECT * FROM ${rowSet.given}`;
+const INSERT = `INSERT INTO pin_stream.outbox_bundles (${rowSet.names}, with_positions)
+  SELECT *, ${rowSet.parameter(1)} FROM ${rowSet.given}`;
 /** A statement, and a page of the relay, end with the bundle that passes this length. */
 const PAGE_LENGTH = 2_000_000;
 const PAGE_BUNDLES = 2000;
 
-/** Call it after locking the rows that the events are about: ids are drawn now, and they give a key its order. */
-export async function appendToOutbox(sql: Sql, bundles: readonly Bundle[]): Promise<void> {
+/**
+ * Call it after locking the rows that the events are about: ids are drawn now, and they give a key its order.
+ * `withPositions`: the same transaction moves a partition's position, so a restore that loses it is noticed.
+ */
+export async function appendToOutbox(sql: Sql, bundles: readonly Bundle[], withPositions = false): Promise<void> {
   let [start, length] = [0, 0];
   const pages: Promise<unknown>[] = [];
   for (const [index, { lines }] of bundles.entries()) {
     length += lines.length;
     if (length < PAGE_LENGTH && index < bundles.length - 1) continue;
-    pages.push(rowSet.run(sql, INSERT, bundles.slice(start, index + 1)));
+    pages.push(rowSet.run(sql, INSERT, bundles.slice(start, index + 1), withPositions));
     [start, length] = [index + 1, 0];
   }
   await Promise.all(pages);
 }
 
+export interface OutboxPage {
+  readonly records: readonly UnsentRecord[];
+  /** Whether no position accounts for some of them. */
+  readonly needsCheckpoint: boolean;
+}
+
 /** A topic's oldest events. There is no cursor, which would pass over a bundle that commits late. */
-export async function readOutbox(sql: Sql, topic: string): Promise<UnsentRecord[]> {
-  const page = await sql.query<{ id: string; dead_letter: boolean; lines: string }>(
-    `SELECT id::text, dead_letter, lines FROM (
+export async function readOutbox(sql: Sql, topic: string): Promise<OutboxPage> {
+  const page = await sql.query<{ id: string; dead_letter: boolean; with_positions: boolean; lines: string }>(
+    `SELECT id::text, dead_letter, with_positions, lines FROM (
        SELECT *, sum(octet_length(lines)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
        FROM pin_stream.outbox_bundles WHERE topic = $1 ORDER BY id LIMIT ${PAGE_BUNDLES}
      ) AS page WHERE coalesce(before, 0) < ${PAGE_LENGTH} ORDER BY page.id`,
     [topic],
   );
-  return page.flatMap(({ id, dead_letter, lines }) => unbundle(id, dead_letter, lines));
+  return {
+    records: page.flatMap(({ id, dead_letter, lines }) => unbundle(id, dead_letter, lines)),
+    needsCheckpoint: page.some((bundle) => !bundle.with_positions),
+  };
 }
 
 /**

@@ -9,6 +9,11 @@ import type { StreamEvent } from '../core/event.ts';
 export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
   /** Set it when Redis is the sink: a worker then refuses to start without `REDIS_URL`. */
   readonly needsRedis?: boolean;
+  /**
+   * Set it too if the state never uses `sql`. A topology of such states keeps its positions in Redis, refills a flushed
+   * one, and goes on while Postgres is down. Its writes must be safe to repeat.
+   */
+  readonly redisOnly?: boolean;
   /** A batch forbids sequential scans, hash joins and merge joins. Set this if `load` or `save` has SQL that needs them. */
   readonly usesScans?: boolean;
   /**

@@ -3,18 +3,35 @@ import { overfullTopics } from '../state/outbox.ts';
 import { prune } from '../state/prune.ts';
 import { endStalledSessions } from '../state/stalled-sessions.ts';
 import type { Engine } from './engine.ts';
+import type { PositionKeeper } from './positions/keeper.ts';
+import type { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
 import type { Runner } from './runner.ts';
 import { Waker } from './waker.ts';
 
 const WAKE_POLL_MS = 700;
 const OUTBOX_POLL_MS = 250;
+const RECOVERY_POLL_MS = 500;
 const PRUNE_STEP_MS = 100;
 const PRUNE_REST_MS = 60_000;
 
+interface Parts {
+  readonly engine: Engine;
+  readonly runners: readonly Runner[];
+  readonly keepers: readonly PositionKeeper[];
+}
+
 /** What a worker does beside its batches. Resolves once the signal has aborted and each chore has ended. */
-export async function runChores(engine: Engine, runners: readonly Runner[], retryOptions: RetryOptions): Promise<void> {
+export async function runChores(
+  { engine, runners, keepers }: Parts,
+  recoveries: Recoveries,
+  retryOptions: RetryOptions,
+): Promise<void> {
   await Promise.all([
+    repeat('recover', retryOptions, async () => {
+      await recoveries.advance(keepers.filter((_, index) => !runners[index]?.tuning.paused));
+      return RECOVERY_POLL_MS;
+    }),
     wakeWaitingEvents(engine, runners, retryOptions),
     holdForOutbox(engine, runners, retryOptions),
     pruneTables(engine, retryOptions),

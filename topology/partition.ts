@@ -1,3 +1,4 @@
+import type { Position } from '../core/position.ts';
 import { recordBytes, type StreamRecord } from '../core/record.ts';
 import type { PartitionFeed } from '../sources/source.ts';
 import type { ActivePipeline } from './config/config.ts';
@@ -19,8 +20,10 @@ export class Partition {
   /** Since when it has had records that no batch has taken. */
   readySince = 0;
   readonly #records: StreamRecord[] = [];
+  /** For each push that is not yet handled: how many records had been pushed in all, and the position after them. */
+  #pushes: { readonly total: number; readonly next: Position }[] = [];
+  #released = 0;
   #bytes = 0;
-  #nextOffset = 0;
   #full = false;
 
   constructor(feed: PartitionFeed, pipeline: ActivePipeline) {
@@ -30,6 +33,11 @@ export class Partition {
 
   get length(): number {
     return this.#records.length;
+  }
+
+  /** It has records, or only a gap that its position must pass. */
+  get hasWork(): boolean {
+    return this.#pushes.length > 0;
   }
 
   get oldest(): StreamRecord | undefined {
@@ -45,24 +53,38 @@ export class Partition {
     return this.#full;
   }
 
-  push(records: readonly StreamRecord[], nextOffset: number): void {
-    if (this.#records.length === 0) this.readySince = performance.now();
+  push(records: readonly StreamRecord[], next: Position): void {
+    if (!this.hasWork) this.readySince = performance.now();
     for (const record of records) {
       this.#records.push(record);
       this.#bytes += weight(record);
     }
-    this.#nextOffset = nextOffset;
-    if (this.#records.length === 0) this.feed.commit(nextOffset);
+    this.#pushes.push({ total: this.#released + this.#records.length, next });
   }
 
   peek(count: number): StreamRecord[] {
     return this.#records.slice(0, count);
   }
 
-  /** The first `count` records are durably handled. */
-  release(count: number): void {
+  /** Where reading goes on once the first `count` records are handled. */
+  positionAfter(count: number): Position {
+    const handled = this.#released + count;
+    const ended = this.#pushes.findLast(({ total }) => total === handled);
+    return (
+      ended?.next ?? {
+        ...this.#pushes.find(({ total }) => total > handled)!.next,
+        offset: this.#records[count]!.offset,
+      }
+    );
+  }
+
+  /** The first `count` records are durably handled, and `next` is what `positionAfter` gave for them. */
+  release(count: number, next: Position): void {
     for (const record of this.#records.splice(0, count)) this.#bytes -= weight(record);
-    if (!this.revoked) this.feed.commit(this.oldest?.offset ?? this.#nextOffset);
+    this.#released += count;
+    const reached = this.#pushes.findIndex((push) => push.next === next);
+    this.#pushes = this.#pushes.filter(({ total }, index) => index > reached && total >= this.#released);
+    if (!this.revoked) this.feed.commit(next);
   }
 
   /** Pauses the feed above the high mark, and resumes it at the low one. */

@@ -46,8 +46,8 @@ export async function replay(engine: Engine, records: AsyncIterable<StreamRecord
 }
 
 /** Tries waiting events until none is woken or due. */
-export async function drainWaiting(engine: Engine): Promise<void> {
-  const wakeable = engine.config.topologies.flatMap(({ pipelines, settings }) =>
+export async function drainWaiting(engine: Engine, topologies = engine.config.topologies): Promise<void> {
+  const wakeable = topologies.flatMap(({ pipelines, settings }) =>
     pipelines.map((pipeline) => ({ pipeline, maxEvents: settings.batch.maxEvents })),
   );
   while (await tryWaitingEvents(engine, wakeable));
@@ -76,7 +76,7 @@ function share(feed: PartitionFeed, runners: readonly Runner[]): PartitionReader
     );
   }
   return {
-    push: (records, nextOffset) => readers.forEach((reader) => reader.push(records, nextOffset)),
+    push: (records, next) => readers.forEach((reader) => reader.push(records, next)),
     revoke: () => readers.forEach((reader) => reader.revoke()),
   };
 }

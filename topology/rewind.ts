@@ -1,7 +1,9 @@
 import { UsageError } from '../core/errors.ts';
+import { partitionKey } from '../core/position.ts';
 import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../kafka/admin.ts';
-import { offsetsByKey, partitionKey } from '../kafka/offsets.ts';
+import { offsetsByKey } from '../kafka/offsets.ts';
 import type { ActiveTopology } from './config/config.ts';
+import { metadataOf, readCommit } from './positions/receipt.ts';
 
 /** Where one group's offsets are to go. */
 export interface Rewind {
@@ -43,4 +45,23 @@ export async function refuseRunning(admin: KafkaAdmin, rewinds: readonly Rewind[
     if ((await admin.groupMembers(group)).length > 0)
       throw new Error('Nothing was changed', { cause: new GroupRunningError(group) });
   }
+}
+
+/** Keeps what each commit says of the database, so that the workers still notice a restore. */
+export async function rewind(admin: KafkaAdmin, { group, partitions }: Rewind, afterRestore: boolean): Promise<void> {
+  const commits = await admin.committedOffsets(group, [...new Set(partitions.map(({ topic }) => topic))]);
+  const replaced = new Map(commits.map((commit) => [partitionKey(commit), readCommit(commit)]));
+  await admin.setOffsets(
+    group,
+    partitions.map(({ topic, partition, offset }) => {
+      const { by, receipt } = replaced.get(partitionKey({ topic, partition })) ?? {};
+      const recovers = afterRestore || by === 'resync-after-restore';
+      return {
+        topic,
+        partition,
+        offset,
+        metadata: metadataOf(recovers ? 'resync-after-restore' : 'resync', offset, receipt),
+      };
+    }),
+  );
 }

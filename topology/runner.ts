@@ -5,20 +5,23 @@
  */
 import { Subject } from 'rxjs';
 import { backoffDelay } from '../core/backoff.ts';
+import type { Sql } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
 import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
+import { PositionMovedError } from '../state/position-store.ts';
 import type { ActivePipeline, ActiveTopology } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
 import { Batch } from './batch/batch.ts';
 import type { Engine } from './engine.ts';
 import { Partition } from './partition.ts';
+import type { PositionKeeper } from './positions/keeper.ts';
 
 /** Under `maxRate`, a batch holds at most this share of a second's events. */
 const RATE_SLICE = 0.1;
 /** A batch that is not full waits for the one in flight on its topic, unless that has run this long and may be stuck. */
 const FOLLOWING_MS = 100;
 
-export type PauseReason = 'config' | 'outage' | 'outbox' | 'buffer';
+export type PauseReason = 'config' | 'outage' | 'outbox' | 'buffer' | 'recovery';
 
 export interface PartitionStatus {
   readonly topology: string;
@@ -38,6 +41,7 @@ export class Runner {
   /** Emits when a batch has ended: the error if an outage ended it. */
   readonly settled$ = new Subject<unknown>();
   readonly #engine: Engine;
+  readonly #keeper: PositionKeeper | undefined;
   readonly #partitions = new Set<Partition>();
   readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
   #tuning: Tuning;
@@ -46,7 +50,10 @@ export class Runner {
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
 
-  constructor(engine: Engine, topology: ActiveTopology) {
+  /** Without a `keeper`, as for dumps, no position is stored. */
+  constructor(engine: Engine, topology: ActiveTopology, keeper?: PositionKeeper) {
+    this.#keeper = keeper;
+    keeper?.looked$.subscribe(() => this.#dispatch());
     this.#engine = engine;
     this.topology = topology;
     this.#tuning = topology.settings;
@@ -58,7 +65,7 @@ export class Runner {
 
   /** Whether every record that was pushed has been handled. */
   get idle(): boolean {
-    return this.#batches.size === 0 && [...this.#partitions].every(({ length }) => length === 0);
+    return this.#batches.size === 0 && [...this.#partitions].every(({ hasWork }) => !hasWork);
   }
 
   /** Takes on a partition of one of the topology's topics. */
@@ -68,10 +75,10 @@ export class Runner {
     const partition = new Partition(feed, pipeline);
     this.#partitions.add(partition);
     return {
-      push: (records, nextOffset) => {
-        partition.push(records, nextOffset);
+      push: (records, next) => {
+        partition.push(records, next);
         partition.regulate(this.#tuning.buffer);
-        if (records.length > 0) queueMicrotask(() => this.#dispatch());
+        queueMicrotask(() => this.#dispatch());
       },
       revoke: () => {
         partition.revoked = true;
@@ -94,8 +101,9 @@ export class Runner {
   }
 
   /** Why none of the pipeline's events may be handled now, if so. */
-  hold(pipeline: ActivePipeline): 'config' | 'outbox' | undefined {
+  hold(pipeline: ActivePipeline): PauseReason | undefined {
     if (this.#tuning.paused) return 'config';
+    if (this.#keeper?.halt || this.#keeper?.recovery?.caughtUp) return 'recovery';
     return pipeline.publishes.some((topic) => this.#overfullTopics.includes(topic)) ? 'outbox' : undefined;
   }
 
@@ -124,7 +132,7 @@ export class Runner {
     clearTimeout(this.#timer);
     while (!this.#stopped && this.#batches.size < this.#tuning.concurrency) {
       const free = [...this.#partitions].filter(
-        ({ busy, length, pipeline }) => !busy && length > 0 && !this.hold(pipeline),
+        ({ busy, hasWork, pipeline }) => !busy && hasWork && !this.hold(pipeline),
       );
       if (free.length === 0) return;
       const now = performance.now();
@@ -171,7 +179,7 @@ export class Runner {
     const running: Promise<void> = this.#process(pipeline, batch).then((error) => {
       for (const partition of batch.partitions) {
         partition.busy = false;
-        if (error !== undefined && batch.isUnfinished(partition)) this.#backOff(partition, error);
+        if (error !== undefined && !partition.revoked && batch.isUnfinished(partition)) this.#backOff(partition, error);
         else partition.outage = undefined;
       }
       this.#batches.delete(running);
@@ -183,16 +191,22 @@ export class Runner {
 
   /** Resolves to the outage that ended the batch, if one did. */
   async #process(pipeline: ActivePipeline, batch: Batch): Promise<unknown> {
+    const held = this.#keeper?.partitions;
+    const positions = (count: number) =>
+      held && { inRedis: held.store.name === 'Redis', save: (sql?: Sql) => held.save(batch.advances(count), sql) };
+    const handled = (count: number) => {
+      batch.release(count);
+      if (!this.#stopped) for (const partition of batch.partitions) partition.regulate(this.#tuning.buffer);
+    };
+    const cancelled = () => this.#stopped || batch.partitions.some(({ revoked }) => revoked);
     try {
-      return await this.#engine.processor.process(pipeline, batch.deliveries, {
-        handled: (count) => {
-          batch.release(count);
-          if (!this.#stopped) for (const partition of batch.partitions) partition.regulate(this.#tuning.buffer);
-        },
-        cancelled: () => this.#stopped || batch.partitions.every(({ revoked }) => revoked),
-      });
+      if (batch.deliveries.length > 0)
+        return await this.#engine.processor.process(pipeline, batch.deliveries, { positions, handled, cancelled });
+      await positions(0)?.save();
+      return handled(0);
     } catch (error) {
-      return error ?? new Error('A state failed without an error');
+      // The partitions concerned have been closed, and the others go on at once.
+      return error instanceof PositionMovedError ? undefined : (error ?? new Error('A state failed without an error'));
     }
   }
 

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { pause } from '../core/backoff.ts';
+import { atMost } from '../core/backoff.ts';
+import { describeError } from '../core/describe-error.ts';
 import { KafkaAdmin } from '../kafka/admin.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
 import { retryUntilDone } from '../core/repeat.ts';
@@ -7,14 +8,23 @@ import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
 import { KafkaSource } from '../sources/kafka-source.ts';
 import { migrate, pendingMigrations } from '../state/migrate.ts';
+import type { PositionStore } from '../state/position-store.ts';
+import { postgresPositions } from '../state/postgres-positions.ts';
+import { redisPositions } from '../state/redis-positions.ts';
 import { runChores } from './chores.ts';
-import type { Config } from './config/config.ts';
+import { livesInRedis, type ActiveTopology, type Config } from './config/config.ts';
+import { contextOf } from './context.ts';
 import type { Engine } from './engine.ts';
+import { PositionKeeper } from './positions/keeper.ts';
+import { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
 import { Runner } from './runner.ts';
 
 /** The share of `shutdownTimeout` that work in flight may take. The rest is for committing and leaving the groups. */
 const FINISHING_SHARE = 0.75;
+
+/** Kafka is to learn of a checkpoint before its events leave, but a silent coordinator must not hold up a block. */
+const CHECKPOINT_WAIT_MS = 1000;
 
 type Phase = 'migrating' | 'creating topics' | 'running' | 'stopping';
 
@@ -28,12 +38,15 @@ export interface WorkerOptions {
 export class Worker {
   readonly engine: Engine;
   readonly runners: readonly Runner[];
+  /** In the order of `runners`. */
+  readonly keepers: readonly PositionKeeper[];
   readonly relay: Relay;
   readonly #options: WorkerOptions;
-  readonly #sources: readonly KafkaSource[];
+  readonly #recoveries: Recoveries;
   readonly #publisher: KafkaPublisher;
   readonly #stopping = new AbortController();
   readonly #relayStopping = new AbortController();
+  readonly #leaving = new AbortController();
   #phase: Phase = 'migrating';
 
   constructor(engine: Engine, options: WorkerOptions) {
@@ -42,18 +55,11 @@ export class Worker {
     const connection = options.kafka;
     this.engine = engine;
     this.#options = options;
-    this.runners = config.topologies.map((topology) => new Runner(engine, topology));
-    this.#sources = config.topologies.map(
-      ({ name, group, pipelines, settings: { startFrom } }) =>
-        new KafkaSource({
-          connection,
-          group,
-          topics: pipelines.map(({ topic }) => topic),
-          startFrom,
-          sessionTimeout: kafka.sessionTimeout,
-          backoff,
-          logger: logger.child({ topology: name }),
-        }),
+    this.keepers = config.topologies.map((topology) => this.#keeperOf(topology));
+    this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, keeper));
+    this.#recoveries = new Recoveries(
+      engine,
+      contextOf(engine, () => connection),
     );
     this.#publisher = new KafkaPublisher({
       connection,
@@ -66,6 +72,8 @@ export class Worker {
       signal: this.#relayStopping.signal,
     });
     engine.processor.reports$.subscribe((report) => fillsOutbox(report) && this.relay.nudge());
+    this.relay.onCheckpoint = () =>
+      atMost(CHECKPOINT_WAIT_MS, Promise.all(this.#keepersIn('Postgres').map((keeper) => keeper.lookNow())));
   }
 
   get phase(): Phase {
@@ -74,7 +82,18 @@ export class Worker {
 
   /** Why Kafka is not usable now, if it is not. */
   kafkaProblem(): string | undefined {
-    return this.#sources.map((source) => source.problem()).find(Boolean);
+    return this.keepers.map(({ source }) => source.problem()).find(Boolean);
+  }
+
+  /** Why this worker cannot vouch for a topology's positions now, if there is such a topology. */
+  positionProblem(): string | undefined {
+    for (const keeper of this.keepers) {
+      const { name } = keeper.topology;
+      const failure = keeper.recovery && this.#recoveries.failures.get(name);
+      const problem = failure ? `Its recovery fails: ${describeError(failure)}` : keeper.problem();
+      if (problem) return `${name}: ${problem}`;
+    }
+    return undefined;
   }
 
   /** Takes over `batch`, `concurrency`, `buffer`, `maxRate` and `paused`. */
@@ -87,39 +106,71 @@ export class Worker {
   async run(): Promise<void> {
     const { config, database, logger } = this.engine;
     const retryOptions = { backoff: config.settings.retry, logger, signal: this.#stopping.signal };
-    await retryUntilDone('migrate', retryOptions, () =>
-      (this.#options.migrate ? migrate : pendingMigrations)(database, config.migrations),
-    );
-    this.#enter('creating topics');
-    if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
-    this.#enter('running');
-    if (this.#phase !== 'running') return;
+    let [relaying, chores] = [Promise.resolve(), Promise.resolve()];
+    try {
+      this.#startReading('Redis');
+      await retryUntilDone('migrate', retryOptions, () =>
+        (this.#options.migrate ? migrate : pendingMigrations)(database, config.migrations),
+      );
+      this.#enter('creating topics');
+      if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
+      this.#enter('running');
+      if (this.#phase !== 'running') return;
 
-    this.runners.forEach((runner, index) => this.#sources[index]?.start((feed) => runner.assign(feed)));
-    logger.info({ topologies: config.topologies.map(({ name }) => name) }, 'worker started');
-    const relaying = this.relay.run();
-    const chores = runChores(this.engine, this.runners, retryOptions);
-    // Only a wrongly declared pipeline fails a chore. The worker then stops like any other, and says why.
-    let failure: Error | undefined;
-    await Promise.race([chores, once(this.#stopping.signal, 'abort')]).catch((error: Error) => (failure = error));
-    this.stop();
-
-    // A batch that outlasts its time commits no offset, so its partition's next owner reads it again.
-    const finished = new AbortController();
-    await Promise.race([
-      Promise.allSettled([chores, ...this.runners.map((runner) => runner.stop())]).finally(() => finished.abort()),
-      pause(config.settings.shutdownTimeout * FINISHING_SHARE, finished.signal),
-    ]);
-    this.#relayStopping.abort();
-    await Promise.all([...this.#sources.map((source) => source.stop()), relaying]);
-    await this.#publisher.close();
-    if (failure) throw failure;
+      this.#startReading('Postgres');
+      logger.info({ topologies: config.topologies.map(({ name }) => name) }, 'worker started');
+      relaying = this.relay.run();
+      chores = runChores(this, this.#recoveries, retryOptions);
+      // Only a wrongly declared pipeline fails a chore. The worker then stops like any other, and says why.
+      await Promise.race([chores, once(this.#stopping.signal, 'abort')]);
+    } finally {
+      this.stop();
+      // A batch that outlasts its time commits no offset, so its partition's next owner reads it again.
+      const finishing = Promise.allSettled([chores, ...this.runners.map((runner) => runner.stop())]);
+      await atMost(config.settings.shutdownTimeout * FINISHING_SHARE, finishing);
+      this.#relayStopping.abort();
+      await atMost(CHECKPOINT_WAIT_MS, relaying);
+      this.#leaving.abort();
+      await Promise.all([...this.keepers.map(({ source }) => source.stop()), relaying]);
+      await this.#publisher.close();
+    }
   }
 
   stop(): void {
     this.#phase = 'stopping';
     this.#stopping.abort();
     for (const runner of this.runners) void runner.stop();
+  }
+
+  #keeperOf(topology: ActiveTopology): PositionKeeper {
+    const { config, database, redis } = this.engine;
+    const { name, group, pipelines } = topology;
+    const logger = this.engine.logger.child({ topology: name });
+    const source = new KafkaSource({
+      connection: this.#options.kafka,
+      group,
+      topics: pipelines.map(({ topic }) => topic),
+      beforeFirstJoin: () => keeper.pinFirstStart(),
+      sessionTimeout: config.settings.kafka.sessionTimeout,
+      backoff: config.settings.retry,
+      logger,
+    });
+    const store =
+      redis && livesInRedis(topology) ? redisPositions(redis, group) : postgresPositions(database, name, group);
+    const keeper: PositionKeeper = new PositionKeeper(topology, source, store, logger);
+    return keeper;
+  }
+
+  #keepersIn(store: PositionStore['name']): PositionKeeper[] {
+    return this.keepers.filter(({ partitions }) => partitions.store.name === store);
+  }
+
+  #startReading(store: PositionStore['name']): void {
+    for (const keeper of this.#keepersIn(store)) {
+      const runner = this.runners[this.keepers.indexOf(keeper)]!;
+      keeper.source.start((feed) => keeper.partitions.add(feed));
+      void keeper.run((feed) => runner.assign(feed), this.#leaving.signal);
+    }
   }
 
   #enter(phase: Phase): void {

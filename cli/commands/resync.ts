@@ -3,10 +3,10 @@ import { Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { counted, type Answer, type TextTable } from '../../core/text.ts';
 import { KafkaAdmin } from '../../kafka/admin.ts';
-import { enabledTopology, type ActiveTopology, type Config } from '../../topology/config/config.ts';
+import { enabledTopology, livesInRedis, type Config } from '../../topology/config/config.ts';
 import { kafkaOf } from '../../topology/connections.ts';
 import { declared } from '../../topology/operations.ts';
-import { planRewind, refuseRunning, rewindPoint, type Rewind } from '../../topology/rewind.ts';
+import { planRewind, refuseRunning, rewind, rewindPoint, type Rewind } from '../../topology/rewind.ts';
 import { timeArgument } from '../arguments.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
@@ -22,7 +22,7 @@ interface Flags {
 
 export default () =>
   generalCommand('resync', "move a stopped group's offsets back, so that its topics are read again", resync)
-    .option('--after-restore', "run the topologies' own repairs, then rewind each that writes to Postgres")
+    .option('--after-restore', 'rewind each topology that writes to Postgres, and have the workers recover')
     .addOption(new Option('--topology <name>', 'the one to rewind, where there is a choice').conflicts('afterRestore'))
     .option('--from <time>', 'go back to this time, and not to the start', timeArgument)
     .option('--dry-run', 'only say what it would do')
@@ -45,8 +45,8 @@ async function resync(invocation: Invocation, flags: Flags): Promise<Answer> {
     // Repairs go first: a rewound group must never run on what they mend.
     const results: Answer<object>[] = [];
     for (const repair of repairs) results.push(await repair.run());
-    for (const { group, partitions } of rewinds) {
-      await admin.setOffsets(group, partitions).catch((cause: unknown) => {
+    for (const planned of rewinds) {
+      await rewind(admin, planned, flags.afterRestore ?? false).catch((cause: unknown) => {
         throw new Error('The resync is not finished, and is safe to run again', { cause });
       });
     }
@@ -62,7 +62,7 @@ async function resync(invocation: Invocation, flags: Flags): Promise<Answer> {
 
 async function makePlan(admin: KafkaAdmin, { config, context }: Invocation, { afterRestore, topology, from }: Flags) {
   const chosen = afterRestore
-    ? config.topologies.filter(keepsStateInPostgres)
+    ? config.topologies.filter((each) => !livesInRedis(each))
     : [enabledTopology(config, topology ?? defaultTopology(config))];
   if (chosen.length === 0) throw new UsageError('This config enables no topology that writes to the database');
   const points = chosen.map((each) => [each, rewindPoint(each, from)] as const);
@@ -93,10 +93,6 @@ function defaultTopology({ topologies, disabledTopologies }: Config): string {
   const [only, another] = all.length === 1 ? all : all.filter(({ declaration }) => declaration.safeToReread);
   if (only && !another) return only.name;
   throw new UsageError(`Say which to rewind with --topology: ${topologies.map(({ name }) => name).join(', ')}`);
-}
-
-function keepsStateInPostgres({ pipelines }: ActiveTopology): boolean {
-  return pipelines.some(({ declaration }) => !declaration.state.needsRedis);
 }
 
 function rewindTable({ topology, group, from, workers, partitions }: Rewind): TextTable {

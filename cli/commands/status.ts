@@ -18,7 +18,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
   const { database } = await engine();
   const backlog = await database.longTransaction(readBacklog);
   const relayed = await isRelayed(database);
-  const groups = await groupStatuses(kafkaIfNamed(), config.topologies);
+  const groups = await groupStatuses(kafkaIfNamed(), config.topologies, database);
   const awaited = backlog.dependencies.map(({ topology, dependency, count }) => ({
     TOPOLOGY: topology,
     DEPENDENCY: dependency,
@@ -39,7 +39,7 @@ function pileRow({ topology, code, count, oldestAge }: CodePile) {
   return { TOPOLOGY: topology, CODE: code, EVENTS: count, OLDEST: age(oldestAge) };
 }
 
-function groupText({ topology, group, workers = 0, partitions, problem }: GroupStatus): (string | TextTable)[] {
+function groupText({ topology, group, workers = 0, partitions, problem, doubt }: GroupStatus): (string | TextTable)[] {
   if (problem) return [`${topology} (group ${group}): lag unknown: ${problem}`, ''];
   const total = partitions.reduce((sum, { lag }) => sum + lag, 0);
   const rows = partitions.map(({ topic, partition, committed, end, lag }) => ({
@@ -49,5 +49,8 @@ function groupText({ topology, group, workers = 0, partitions, problem }: GroupS
     END: end,
     LAG: lag,
   }));
-  return [{ title: `${topology} (group ${group}), ${counted(workers, 'worker')}, lag ${total}`, rows }];
+  return [
+    ...(doubt ? [`${topology}: ${doubt}`] : []),
+    { title: `${topology} (group ${group}), ${counted(workers, 'worker')}, lag ${total}`, rows },
+  ];
 }

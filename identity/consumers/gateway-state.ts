@@ -28,6 +28,7 @@ const userKey = (userId: string) => `gateway:user:${userId}`;
 
 export const gatewayState: State<GatewayUser | undefined, GatewayUser, UserEvent> = {
   needsRedis: true,
+  redisOnly: true,
   async load(events, { redis }) {
     if (!redis) throw new Error('gateway-users writes to Redis: set REDIS_URL');
     const userIds = [...new Set(events.map(({ payload }) => payload.UserId))];

@@ -317,3 +317,24 @@ tests:
         exp_samples:
           - labels: '{alertname="PinStreamTopologyUnread", severity="page", topology="gateway-users"}'
             value: 1
+
+  - name: One topology halts, and another takes long to recover
+    interval: 1m
+    input_series:
+      - series: up{job="pin-stream", instance="a"}
+        values: 1x30
+      - series: pin_stream_halted{topology="crm-users"}
+        values: 0 1 1 0x20
+      - series: pin_stream_recovering{topology="talent-sync"}
+        values: 0 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - labels: '{alertname="PinStreamHalted", severity="page", topology="crm-users"}'
+            value: 1
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - labels: '{alertname="PinStreamRecoverySlow", severity="page", topology="talent-sync"}'
+            value: 1

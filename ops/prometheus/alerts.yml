@@ -23,6 +23,21 @@ groups:
           summary: The gateway is {{ $value | humanizeDuration }} behind, so a blocked user's token may still work
           runbook: docs/runbooks/lag-and-outages.md#lag
 
+      - alert: PinStreamHalted
+        expr: max by (topology) (pin_stream_halted) == 1
+        labels: { severity: page }
+        annotations:
+          summary: '{{ $labels.topology }} reads nothing, because it cannot trust its database; /readyz names the cure'
+          runbook: docs/runbooks/resync-and-restore.md
+
+      - alert: PinStreamRecoverySlow
+        expr: max by (topology) (pin_stream_recovering) == 1
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: '{{ $labels.topology }} is still recovering from a restore, so its consumers may be wrong'
+          runbook: docs/runbooks/resync-and-restore.md
+
       # Redis is left out: an optional one only saves work, and the gateway's shows as lag.
       - alert: PinStreamDependencyDown
         expr: min by (dependency) (pin_stream_dependency_up{dependency!="redis"}) == 0

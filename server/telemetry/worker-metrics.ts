@@ -1,4 +1,5 @@
 import type { Registry } from 'prom-client';
+import type { PositionKeeper } from '../../topology/positions/keeper.ts';
 import type { PartitionStatus } from '../../topology/runner.ts';
 import type { Worker } from '../../topology/worker.ts';
 import type { Probe, Probes } from './probes.ts';
@@ -8,7 +9,17 @@ const PARTITION = ['topology', 'topic', 'partition'];
 const place = ({ topology, topic, partition }: PartitionStatus) => ({ topology, topic, partition });
 
 /** The partitions that this worker holds. */
-export function partitionMetrics(registry: Registry, { runners }: Worker): void {
+export function partitionMetrics(registry: Registry, { runners, keepers }: Worker): void {
+  const flag = (name: string, help: string, isSet: (keeper: PositionKeeper) => unknown) =>
+    scraped(registry, { name, help, labels: ['topology'] }, () =>
+      keepers.map((keeper) => [{ topology: keeper.topology.name }, isSet(keeper) ? 1 : 0]),
+    );
+  flag('pin_stream_halted', '1 while a topology reads nothing, since it cannot trust its database', ({ halt }) => halt);
+  flag(
+    'pin_stream_recovering',
+    '1 while a topology recovers from a restore',
+    ({ halt, recovery }) => recovery && !halt,
+  );
   const partitions = () => runners.flatMap((runner) => runner.status());
   scraped(registry, { name: 'pin_stream_lag_records', help: 'Records not yet handled', labels: PARTITION }, () =>
     partitions().flatMap((each): Sample[] => (each.lag === undefined ? [] : [[place(each), each.lag]])),

@@ -38,7 +38,7 @@ export class DumpSource implements Source {
       // All of a chunk's partitions are assigned first, so that nothing of it is pushed when one is refused.
       const byReader = Map.groupBy(chunk, (record) => this.#readerOf(record, assign));
       for (const [reader, records] of byReader) {
-        if (!this.#stopped) reader.push(records, records.at(-1)!.offset + 1);
+        if (!this.#stopped) reader.push(records, { offset: records.at(-1)!.offset + 1 });
       }
       while (this.#paused.size > 0 && !this.#stopped) await new Promise<void>((wake) => (this.#wake = wake));
       if (this.#stopped) return;

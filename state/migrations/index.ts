@@ -1,4 +1,8 @@
 import type { Migrations } from '../migrate.ts';
 import { engineTables } from './001-engine-tables.ts';
+import { positionTables } from './002-positions.ts';
 
-export const engineMigrations: Migrations = { name: 'pin_stream', steps: [{ sql: engineTables }] };
+export const engineMigrations: Migrations = {
+  name: 'pin_stream',
+  steps: [{ sql: engineTables }, { sql: positionTables }],
+};

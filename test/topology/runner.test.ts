@@ -28,7 +28,7 @@ function schedule(work: (partitions: number[]) => number) {
     const record = (offset) => ({ topic: 't', partition, offset, timestamp: 0, key: null, value: null, headers: [] });
     readers[partition]!.push(
       Array.from({ length: count }, (_, offset) => record(offset)),
-      count,
+      { offset: count },
     );
     await jest.advanceTimersByTimeAsync(thenWait);
   }

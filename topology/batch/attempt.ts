@@ -1,14 +1,15 @@
 import type { Redis } from 'ioredis';
 import { withScans, type Database, type Sql } from '../../core/database.ts';
+import { UsageError } from '../../core/errors.ts';
 import { asHandler } from '../../core/failure.ts';
 import { byVersion, Delivery } from '../../operators/delivery.ts';
-import { writeBatch } from '../../sinks/postgres.ts';
+import { isEmpty, writeBatch } from '../../sinks/postgres.ts';
 import { findInInbox, markInInbox } from '../../state/inbox.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport, StageTime } from '../report.ts';
 import { Decider } from './decider.ts';
-import { readHistory, storedEventsOfKeys } from './history.ts';
+import { emptyHistory, readHistory, storedEventsOfKeys, type History } from './history.ts';
 
 export interface Stores {
   readonly database: Database;
@@ -21,6 +22,8 @@ export interface AttemptOptions {
   readonly alone: boolean;
   /** An attempt at these deliveries has lost a race. */
   readonly isRetry: boolean;
+  /** Absent unless the deliveries come from partitions of a consumer group. */
+  readonly positions?: { readonly inRedis: boolean; save(sql?: Sql): Promise<void> };
 }
 
 export interface Committed {
@@ -30,6 +33,8 @@ export interface Committed {
   /** Whether an event created its aggregate. */
   readonly created: boolean;
 }
+
+const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
 
 /** One transaction for some deliveries of one pipeline: decode, load, decide, write, commit. If it fails, it leaves nothing. */
 export class Attempt {
@@ -51,7 +56,11 @@ export class Attempt {
     const pipeline = this.#pipeline;
     await pipeline.declaration.prepare(this.#deliveries.filter(({ isPrepared }) => !isPrepared));
     this.#lap('decode');
-    const { decider, epoch, written } = await stores.database.transaction((sql) => this.#handle(sql, stores));
+    const { positions } = this.#options;
+    const { decider, epoch, written } =
+      (positions?.inRedis && (await this.#inRedisAlone(stores))) ||
+      (await stores.database.transaction((sql) => this.#inTransaction(sql, stores)));
+    if (positions?.inRedis) await positions.save();
     this.#lap('commit');
 
     void stores.marks?.mark(epoch, written.marks);
@@ -65,34 +74,52 @@ export class Attempt {
     };
   }
 
-  async #handle(sql: Sql, { redis, marks }: Stores) {
-    const [pipeline, deliveries, { alone, isRetry }] = [this.#pipeline, this.#deliveries, this.#options];
-    const { state } = pipeline.declaration;
+  async #inTransaction(sql: Sql, { redis, marks }: Stores) {
+    const [pipeline, deliveries, { alone, isRetry, positions }] = [this.#pipeline, this.#deliveries, this.#options];
     const history = await readHistory(sql, marks, pipeline, deliveries, isRetry);
     const stored = alone ? [] : await storedEventsOfKeys(sql, pipeline, history, deliveries);
     await pipeline.declaration.prepare(stored);
     if (stored.length > 0) this.involved = [...stored, ...deliveries].sort(byVersion);
-    const known = [...deliveries, ...stored];
-    const decider = new Decider(history, pipeline.waitDelays, known);
-    this.#lap('dedupe');
-
-    const asState = <Result>(work: () => Promise<Result>) => (state.usesScans ? withScans(sql, work) : work());
-    const events = known.filter((delivery) => decider.needsState(delivery)).flatMap(({ event }) => event ?? []);
-    const loaded = events.length > 0 ? await asState(() => state.load(events, { sql, redis })) : undefined;
-    this.#lap('load');
-
-    // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
-    asHandler(() => deliveries.forEach((delivery) => decider.decide(delivery, loaded)));
-    const written = decider.writes();
-    this.#lap('apply');
+    const { decider, written, saveState } = await this.#decide(history, stored, { sql, redis });
 
     // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
     // Marking such an event fails as a lost race, and the next attempt finds it a duplicate.
     await markInInbox(sql, await findInInbox(sql, decider.rejected()));
-    if (loaded) await asState(() => loaded.save());
-    await writeBatch(sql, pipeline, written);
+    await saveState();
+    const withPositions = positions?.inRedis === false;
+    await Promise.all([writeBatch(sql, pipeline, written, withPositions), withPositions && positions.save(sql)]);
     this.#lap('save');
     return { decider, epoch: history.epoch, written };
+  }
+
+  /** Does without Postgres, which may be down. Resolves to nothing, with nothing written, if an event needs it after all. */
+  async #inRedisAlone({ redis }: Stores) {
+    const { decider, written, saveState } = await this.#decide(emptyHistory(), [], { sql: NO_SQL, redis });
+    if (!isEmpty(written)) return undefined;
+    await saveState();
+    this.#lap('save');
+    return { decider, epoch: '', written };
+  }
+
+  async #decide(history: History, stored: readonly Delivery[], stores: { sql: Sql; redis: Redis | undefined }) {
+    const {
+      declaration: { state },
+      waitDelays,
+    } = this.#pipeline;
+    const known = [...this.#deliveries, ...stored];
+    const decider = new Decider(history, waitDelays, known);
+    this.#lap('dedupe');
+
+    const asState = <Result>(work: () => Promise<Result>) => (state.usesScans ? withScans(stores.sql, work) : work());
+    const events = known.filter((delivery) => decider.needsState(delivery)).flatMap(({ event }) => event ?? []);
+    const loaded = events.length > 0 ? await asState(() => state.load(events, stores)) : undefined;
+    this.#lap('load');
+
+    // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
+    asHandler(() => this.#deliveries.forEach((delivery) => decider.decide(delivery, loaded)));
+    const written = decider.writes();
+    this.#lap('apply');
+    return { decider, written, saveState: async () => loaded && asState(() => loaded.save()) };
   }
 
   #lap(stage: StageTime['stage']): void {

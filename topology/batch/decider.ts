@@ -32,6 +32,7 @@ const FILTERED = { outcome: 'skipped-filtered' };
 export class Decider {
   readonly results: EventResult[] = [];
   readonly #seen: Set<string>;
+  readonly #withholdsEvents: boolean;
   readonly #waiting: WaitingBook;
   readonly #letters: LetterBook;
   readonly #tried = new Set<Delivery>();
@@ -42,6 +43,7 @@ export class Decider {
 
   constructor(history: History, waitDelays: readonly number[], known: readonly Delivery[]) {
     this.#seen = history.seen;
+    this.#withholdsEvents = history.withholdsEvents;
     this.#waiting = new WaitingBook(history.waiting, waitDelays);
     this.#letters = new LetterBook(history.letters);
     const arrival = new Map(history.waiting.map(({ id }, index) => [id, index]));
@@ -125,6 +127,7 @@ export class Decider {
     this.#waiting.end(delivery);
     if ('reject' in decision && this.#letters.isRepeat(delivery, decision.reject))
       decision = { ...decision, state: undefined, events: undefined };
+    if (this.#withholdsEvents) decision = { ...decision, events: undefined };
     if (decision.state !== undefined && event) state?.keep(decision.state, event);
     if (decision.events) for (const outgoing of delivery.outgoing) this.#outbox.add(outgoing);
 

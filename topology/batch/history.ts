@@ -3,6 +3,7 @@ import { Delivery } from '../../operators/delivery.ts';
 import { findLetters, readLetterRecords, type KnownLetter } from '../../state/dead-letters.ts';
 import { findInInbox } from '../../state/inbox.ts';
 import { readOverview } from '../../state/overview.ts';
+import { holdRecovery } from '../../state/recoveries.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import { lockWaiting, type WaitingEvent } from '../../state/waiting.ts';
 import type { ActivePipeline } from '../config/config.ts';
@@ -15,6 +16,12 @@ export interface History {
   /** Locked, oldest first. */
   readonly waiting: readonly WaitingEvent[];
   readonly letters: readonly KnownLetter[];
+  /** The topology is recovering from a restore, and is to publish nothing meanwhile. */
+  readonly withholdsEvents: boolean;
+}
+
+export function emptyHistory(): History {
+  return { epoch: '', seen: new Set(), waiting: [], letters: [], withholdsEvents: false };
 }
 
 /**
@@ -28,25 +35,29 @@ export async function readHistory(
   deliveries: readonly Delivery[],
   withClosedLetters: boolean,
 ): Promise<History> {
-  const { epoch, hasWaiting, hasDeadLetters } = await readOverview(sql, pipeline);
+  const [{ epoch, hasWaiting, hasDeadLetters }, withholdsEvents] = await Promise.all([
+    readOverview(sql, pipeline),
+    pipeline.withholdsEvents && holdRecovery(sql, pipeline.topology),
+  ]);
   const fresh = deliveries.filter(({ waiting, resubmitted }) => !waiting && !resubmitted);
   const seen = new Set(await marks?.find(epoch, inboxIds(fresh)));
   const open = deliveries.filter(({ inboxId, waiting }) => !inboxId || !seen.has(inboxId) || waiting);
-  if (open.length === 0) return { epoch, seen, waiting: [], letters: [] };
+  if (open.length === 0) return { epoch, seen, waiting: [], letters: [], withholdsEvents };
 
   const keys = hasWaiting || hasDeadLetters ? [...new Set(open.map(({ key }) => key))] : [];
   const waiting = hasWaiting ? await lockWaiting(sql, pipeline, keys) : [];
   const waitingIds = waiting.map(({ id }) => id);
   for (const id of await findInInbox(sql, [...inboxIds(open), ...waitingIds])) seen.add(id);
   // An event that was waiting a moment ago may be a dead letter by now.
-  if (!hasDeadLetters && !hasWaiting && !withClosedLetters) return { epoch, seen, waiting, letters: [] };
+  if (!hasDeadLetters && !hasWaiting && !withClosedLetters)
+    return { epoch, seen, waiting, letters: [], withholdsEvents };
 
   const letters = await findLetters(sql, pipeline, {
     ids: [...open.map(({ id }) => id), ...waitingIds],
     offsets: [...open, ...waiting].map(({ record }) => record.offset),
     keys,
   });
-  return { epoch, seen, waiting, letters };
+  return { epoch, seen, waiting, letters, withholdsEvents };
 }
 
 /** The waiting events of the deliveries' keys, and the open dead letters that an aggregate's creation would bring back. */

@@ -4,7 +4,7 @@ import type { Logger } from '../../core/logger.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport } from '../report.ts';
-import { Attempt, type Committed, type Stores } from './attempt.ts';
+import { Attempt, type AttemptOptions, type Committed, type Stores } from './attempt.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
@@ -14,6 +14,8 @@ const TRIES_PER_EVENT = { race: 3, data: 2, timeout: 1 };
 export interface Progress {
   /** The next `count` deliveries are durably handled. `created`: their transaction created an aggregate. */
   handled?(count: number, created: boolean): void;
+  /** How a transaction for the next `count` deliveries stores their partitions' positions. */
+  positions?(count: number): AttemptOptions['positions'];
   /** Asked between transactions. */
   cancelled?(): boolean;
 }
@@ -55,7 +57,8 @@ export class Processor {
     const [first] = deliveries;
     const failures = { race: 0, data: 0, timeout: 0 };
     while (first && !progress.cancelled?.()) {
-      const attempt = new Attempt(pipeline, deliveries, { alone, isRetry: failures.race > 0 });
+      const positions = progress.positions?.(deliveries.length);
+      const attempt = new Attempt(pipeline, deliveries, { alone, isRetry: failures.race > 0, positions });
       const ended = await this.#run(attempt);
       if ('recheck' in ended) {
         progress.handled?.(deliveries.length, ended.created);
@@ -79,23 +82,29 @@ export class Processor {
 
       const code =
         kind === 'race' ? 'CONCURRENCY_CONFLICT' : error instanceof HandlerError ? 'HANDLER_FAILED' : 'DATA_REFUSED';
-      if (attempt.involved.length > 0) {
-        await this.#settleApart(pipeline, first, attempt.involved);
-        return progress.handled?.(1, false);
-      }
+      if (attempt.involved.length > 0) return this.#settleApart(pipeline, first, attempt.involved, progress);
       first.failure = first.rejectionFor(code, error);
       return this.#settle(pipeline, deliveries, progress, true);
     }
   }
 
   /** Gives each of one key's events a transaction of its own. */
-  async #settleApart(pipeline: ActivePipeline, given: Delivery, suspects: readonly Delivery[]): Promise<void> {
+  async #settleApart(
+    pipeline: ActivePipeline,
+    given: Delivery,
+    suspects: readonly Delivery[],
+    progress: Progress,
+  ): Promise<void> {
     let created = false;
-    const handled = (_count: number, creates: boolean) => void (created ||= creates);
     for (const suspect of suspects) {
       // As in a whole batch, only a creation brings the key's dead letters back.
       const dormant = suspect.resubmitted && suspect !== given && !created;
-      if (!dormant) await this.#settle(pipeline, [suspect], { handled }, true);
+      const own = suspect === given ? progress : {};
+      const handled = (count: number, creates: boolean) => {
+        created ||= creates;
+        own.handled?.(count, creates);
+      };
+      if (!dormant) await this.#settle(pipeline, [suspect], { ...own, handled }, true);
     }
   }
 

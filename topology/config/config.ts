@@ -16,6 +16,8 @@ export interface ActivePipeline extends PipelineId {
   readonly publishes: readonly string[];
   readonly deadLetterTopic: string;
   readonly waitDelays: readonly number[];
+  /** Whether it publishes nothing while its topology recovers from a restore. */
+  readonly withholdsEvents: boolean;
   readonly wire: WireSettings;
 }
 
@@ -82,6 +84,7 @@ function activate(declaration: Topology, all: Settings, topicName: Config['topic
       publishes: declaredOutputs(pipeline).map(topicName),
       deadLetterTopic,
       waitDelays: settings.waitDelays,
+      withholdsEvents: declaration.recovery?.withholdsEvents ?? false,
       wire: {
         metadata: new MetadataReader(metadata),
         maxEventBytes,
@@ -105,6 +108,14 @@ function activate(declaration: Topology, all: Settings, topicName: Config['topic
     settings,
     pipelines,
   };
+}
+
+/** Whether Redis is all that a topology writes to, dead letters aside. Inbox marks and outgoing events need Postgres. */
+export function livesInRedis({ pipelines }: ActiveTopology): boolean {
+  return pipelines.every(
+    ({ declaration: { state, stages } }) =>
+      state.needsRedis && state.redisOnly && !stages.some(({ name }) => name === 'dedupe' || name === 'fanOut'),
+  );
 }
 
 export function declaredOutputs({ stages }: Pipeline): readonly string[] {

@@ -52,7 +52,11 @@ const topologySettings = {
       error: 'expected earliest, latest or a time with its zone, such as 2026-03-01T09:00:00Z',
     })
     .default('earliest')
-    .describe('Only for a group with no offsets'),
+    .describe('Only for a partition that has no position yet'),
+  onRestore: z
+    .enum(['recover', 'halt'])
+    .default('recover')
+    .describe('What to do when the database has gone back in time'),
   waitDelays: z
     .array(delay)
     .prefault(['30s', '1m', '2m', '4m', '8m', '16m'])

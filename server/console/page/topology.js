@@ -13,6 +13,7 @@ const PAUSES = {
   config: 'the config says so',
   outage: 'a server fails',
   outbox: 'the outbox is over its limit',
+  recovery: 'the database was restored, or is another one; /readyz says more',
   buffer: 'its buffer is full, so fetching waits for the batches',
 };
 

@@ -21,9 +21,9 @@ function start(chunks, onPush = (_feed) => {}) {
     if (feed.topic === 'unknown') throw new Error('nobody reads it');
     seen.feeds.push(feed);
     return {
-      push(records, nextOffset) {
+      push(records, next) {
         seen.pushes.push(
-          `${feed.topic}/${feed.partition}: ${records.map(({ offset }) => offset).join()} → ${nextOffset}`,
+          `${feed.topic}/${feed.partition}: ${records.map(({ offset }) => offset).join()} → ${next.offset}`,
         );
         onPush(feed);
       },

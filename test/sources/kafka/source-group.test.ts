@@ -27,7 +27,7 @@ test('a rebalance keeps the partitions that stay, and fences the commits of thos
   );
   const first = startSource(kafka.brokers, [topic], { onPush: neverCommit });
   await until('every record', () => first.records.length === 6);
-  for (const { feed } of first.owned()) feed.commit(1);
+  for (const { feed } of first.owned()) feed.commit({ offset: 1 });
 
   const second = startSource(kafka.brokers, [topic], { group: first.group });
   await Promise.all([holds(first, 1), until('the handover', () => second.records.length > 0)]);
@@ -38,8 +38,8 @@ test('a rebalance keeps the partitions that stay, and fences the commits of thos
   await kafka.produce(topic, [{ partition: lost.feed.partition, value: 'new' }]);
   const offsets = () => kafka.committedOffsets(first.group, topic);
   await until("the new owner's commit", async () => (await offsets())[lost.feed.partition] === 4);
-  lost.feed.commit(2);
-  kept.feed.commit(3);
+  lost.feed.commit({ offset: 2 });
+  kept.feed.commit({ offset: 3 });
   await first.source.stop();
   expect(await offsets()).toEqual({ [lost.feed.partition]: 4, [kept.feed.partition]: 3 });
   expect(lost.pushes.filter(({ late }) => late)).toEqual([]);
@@ -54,7 +54,7 @@ test('a feed from an earlier turn cannot commit once the partition has come back
   await second.source.stop();
   await holds(first, 2);
 
-  first.partitions.find(({ revoked }) => revoked).feed.commit(7);
+  first.partitions.find(({ revoked }) => revoked).feed.commit({ offset: 7 });
   await first.source.stop();
   expect(await kafka.committedOffsets(first.group, topic)).toEqual({});
 });
@@ -71,7 +71,7 @@ test('a member that was expelled without knowing commits nothing, and starts aga
   const { members } = (await kafka.admin.describeGroups([worker.group])).groups[0];
   await new Group(cluster, worker.group).call({}, LEAVE_GROUP, worker.group, members);
   cluster.close();
-  before.feed.commit(2);
+  before.feed.commit({ offset: 2 });
 
   await until('a second reading', () => worker.records.length === 4);
   expect(before).toMatchObject({ revoked: true, records: [{ offset: 0 }, { offset: 1 }] });
@@ -84,8 +84,8 @@ test('stop commits, revokes and leaves the group', async () => {
   await kafka.produce(topic, [{ value: 'a' }, { value: 'b' }]);
   const worker = startSource(kafka.brokers, [topic], { onPush: neverCommit });
   await reads(worker, 'b');
-  worker.partition(0).feed.commit(1);
-  worker.partition(0).feed.commit(2);
+  worker.partition(0).feed.commit({ offset: 1 });
+  worker.partition(0).feed.commit({ offset: 2 });
   await worker.source.stop();
 
   expect(await kafka.committedOffsets(worker.group, topic)).toEqual({ 0: 2 });
@@ -93,43 +93,9 @@ test('stop commits, revokes and leaves the group', async () => {
   expect((await kafka.admin.describeGroups([worker.group])).groups[0].members).toEqual([]);
 });
 
-test('startFrom latest holds for workers that start together, and a restart skips nothing', async () => {
-  const [topic, group] = [await newTopic(2), uniqueName()];
-  const toBoth = (value) =>
-    kafka.produce(
-      topic,
-      [0, 1].map((partition) => ({ partition, value })),
-    );
-  const start = () => startSource(kafka.brokers, [topic], { group, startFrom: 'latest', onPush: neverCommit });
-  await toBoth('before');
-  const workers = [start(), start()];
-  await Promise.all(workers.map((worker) => holds(worker, 1)));
-  await stopSources();
-
-  await toBoth('while stopped');
-  const restarted = start();
-  await until('both records', () => restarted.records.length >= 2);
-  expect([...workers, restarted].flatMap((worker) => worker.values())).toEqual(['while stopped', 'while stopped']);
-});
-
-test('startFrom a time begins at that time, or at the end of a partition with nothing so late', async () => {
-  const topic = await newTopic(2);
-  const time = Date.now() - 60_000;
-  await kafka.produce(topic, [
-    { partition: 0, value: 'early', timestamp: String(time - 1) },
-    { partition: 0, value: 'on time', timestamp: String(time) },
-    { partition: 1, value: 'early', timestamp: String(time - 1) },
-  ]);
-  const worker = startSource(kafka.brokers, [topic], { startFrom: new Date(time) });
-  await reads(worker, 'on time');
-  await kafka.produce(topic, [{ partition: 1, value: 'new' }]);
-  await reads(worker, 'new');
-  expect(worker.values()).toEqual(['on time', 'new']);
-});
-
-test('a partition added later is read from its start, whatever startFrom says', async () => {
+test('a partition added later is taken up', async () => {
   const topic = await newTopic();
-  const worker = startSource(kafka.brokers, [topic], { startFrom: 'latest' });
+  const worker = startSource(kafka.brokers, [topic]);
   await holds(worker, 1);
   await kafka.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
   await until('the new partition', async () => (await kafka.admin.fetchTopicOffsets(topic)).length === 2);
@@ -178,15 +144,4 @@ test('each topic is spread evenly over its subscribers, and so is the total', ()
     'a2 b0 b4',
     'a3 b1 b5 c0',
   ]);
-});
-
-test('startFrom a time joins no group until it could pin its topics', async () => {
-  const topic = uniqueName();
-  const time = Date.now() - 60_000;
-  const worker = startSource(kafka.brokers, [topic], { startFrom: new Date(time) });
-  await until('the missing topic to be reported', () => worker.source.problem()?.includes(topic));
-  expect(worker.logs.map(({ msg }) => msg)).not.toContain('Joined the group');
-  await kafka.createTopics([topic], { partitions: 1 });
-  await kafka.produce(topic, [{ value: 'new' }]);
-  await reads(worker, 'new');
 });

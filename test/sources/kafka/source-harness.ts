@@ -5,14 +5,13 @@ import { uniqueName } from '../../support/kafka.ts';
 
 const running = new Set();
 
-/** Starts a source whose readers remember all that they are given. `onPush` runs after each push. */
+/** Starts a source that reads from the group's commits, and whose readers remember all that they are given. `onPush` runs after each push. */
 export function startSource(brokers, topics, { onPush = commitAtOnce, ...options } = {}) {
   const group = options.group ?? uniqueName('group');
   const [logs, records, partitions] = [[], [], []];
   const source = new KafkaSource({
     connection: kafkaConnection(brokers, {}),
     topics,
-    startFrom: 'earliest',
     sessionTimeout: 10_000,
     backoff: { min: 50, max: 200 },
     logger: createLogger('info', { write: (line) => logs.push(JSON.parse(line)) }),
@@ -22,11 +21,16 @@ export function startSource(brokers, topics, { onPush = commitAtOnce, ...options
   source.start((feed) => {
     const held = { feed, records: [], pushes: [], revoked: false };
     partitions.push(held);
+    const isOwn = ({ topic, partition }) => topic === feed.topic && partition === feed.partition;
+    source.committed().then(
+      (commits) => feed.seek(commits.find(isOwn) ?? { offset: 0 }),
+      () => {},
+    );
     return {
-      push(pushed, nextOffset) {
-        held.pushes.push({ count: pushed.length, nextOffset, late: held.revoked });
+      push(pushed, next) {
+        held.pushes.push({ count: pushed.length, nextOffset: next.offset, late: held.revoked });
         for (const record of pushed) for (const list of [records, held.records]) list.push(record);
-        onPush(feed, nextOffset);
+        onPush(feed, next);
       },
       revoke: () => void (held.revoked = true),
     };
@@ -50,6 +54,6 @@ export async function stopSources() {
   running.clear();
 }
 
-function commitAtOnce(feed, nextOffset) {
-  feed.commit(nextOffset);
+function commitAtOnce(feed, next) {
+  feed.commit(next);
 }

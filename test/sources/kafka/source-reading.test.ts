@@ -35,10 +35,11 @@ test('delivers records byte for byte, and commits what the reader has handled', 
     ['имя', value],
     ['empty', empty],
   ];
+  const place = { topic, partition: 0, topicId: expect.stringMatching(/^[\da-f-]{36}$/) };
   expect(worker.records).toEqual([
-    { topic, partition: 0, offset: 0, timestamp: 1_700_000_000_000, key, value, headers },
-    { topic, partition: 0, offset: 1, timestamp: 1_600_000_000_000, key: null, value: null, headers: [] },
-    { topic, partition: 0, offset: 2, timestamp: 1_700_000_000_001, key: empty, value: empty, headers: [] },
+    { ...place, offset: 0, timestamp: 1_700_000_000_000, key, value, headers },
+    { ...place, offset: 1, timestamp: 1_600_000_000_000, key: null, value: null, headers: [] },
+    { ...place, offset: 2, timestamp: 1_700_000_000_001, key: empty, value: empty, headers: [] },
   ]);
   expect(worker.source.problem()).toBeUndefined();
 });
@@ -128,7 +129,7 @@ test.each([
   await kafka.produce(topic, valued(['a', 'b', 'c', 'd']));
   await admin.setOffsets(group, [{ topic, partition: 0, offset }]);
   await kafka.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: '2' }] });
-  const worker = startSource(kafka.brokers, [topic], { group, startFrom: 'latest' });
+  const worker = startSource(kafka.brokers, [topic], { group });
   await committed(worker, topic, 4);
   expect(worker.values()).toEqual(['c', 'd']);
   expect(worker.logs.filter(({ level }) => level === 'error')).toMatchObject([{ topic, offset, earliest: 2 }]);

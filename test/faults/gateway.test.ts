@@ -1,0 +1,77 @@
+/** A topology whose only sink is Redis keeps its positions there, and needs Postgres only for dead letters. */
+import { randomUUID } from 'node:crypto';
+import { Redis } from 'ioredis';
+import { USERS } from '../../identity/topics.ts';
+import { redisPositionsKey } from '../../state/redis-positions.ts';
+import { startProxy } from '../services/proxy.ts';
+import { afterTest } from '../support/after-test.ts';
+import { createDeployment } from '../support/deployment.ts';
+import { until } from '../support/until.ts';
+
+const topologies = {
+  'talent-sync': { enabled: false },
+  'chessboard-scopes': { enabled: false },
+  'gateway-users': { enabled: true, startFrom: 'latest' },
+};
+
+async function createGateway() {
+  const deployment = await createDeployment({ partitions: 2, config: { topologies } });
+  const redis = new Redis(deployment.env.REDIS_URL!);
+  const keys = [redisPositionsKey(deployment.group('gateway-users'))];
+  /** As a flush would, on a server that other tests share. */
+  const flush = () => redis.del(keys);
+  afterTest(
+    () => redis.disconnect(),
+    flush,
+    () => deployment.close(),
+  );
+  return {
+    ...deployment,
+    flush,
+    async block() {
+      const UserId = randomUUID();
+      keys.push(`gateway:user:${UserId}`);
+      const headers = { MessageId: UserId, EventType: 'pin.identity.user-blocked' };
+      await deployment.kafka.produce(deployment.topic(USERS), [
+        { key: UserId, headers, value: { UserId, Version: 1 } },
+      ]);
+    },
+    allBlocked: () =>
+      until('every block', async () =>
+        (await Promise.all(keys.slice(1).map((key) => redis.hget(key, 'status')))).every(
+          (status) => status === 'Blocked',
+        ),
+      ),
+  };
+}
+
+test('G14: a flushed Redis is filled again, under a running worker and at a start', async () => {
+  const gateway = await createGateway();
+  const worker = gateway.startWorker();
+  await worker.waitForLog('Joined the group');
+  for (let users = 0; users < 4; users++) await gateway.block();
+  await gateway.consumed();
+  await gateway.flush();
+  await gateway.allBlocked();
+  await worker.waitForLog('Redis has gone back in time');
+  await worker.stop();
+  await gateway.flush();
+  gateway.startWorker();
+  await gateway.allBlocked();
+});
+
+test('G4: a block reaches the gateway while its Postgres is frozen, also from the start', async () => {
+  const gateway = await createGateway();
+  const proxy = await startProxy(gateway.db.url);
+  afterTest(() => proxy.close());
+  proxy.freeze();
+  const worker = gateway.startWorker([], { env: { DATABASE_URL: proxy.url } });
+  await worker.waitForLog('Joined the group');
+  await gateway.block();
+  await gateway.allBlocked();
+
+  await gateway.kafka.produce(gateway.topic(USERS), [{ value: '{' }]);
+  proxy.thaw();
+  await gateway.consumed();
+  expect(await gateway.db.rows('SELECT code FROM pin_stream.dead_letters')).toEqual([{ code: 'MALFORMED_EVENT' }]);
+});

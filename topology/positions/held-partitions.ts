@@ -1,0 +1,137 @@
+import type { Sql } from '../../core/database.ts';
+import { partitionKey, type Position } from '../../core/position.ts';
+import type { AssignPartition, GroupFeed, PartitionFeed, PartitionReader } from '../../sources/source.ts';
+import type { Checkpoint } from '../../state/checkpoints.ts';
+import {
+  PositionMovedError,
+  type PositionStore,
+  type Standing,
+  type StoredPosition,
+} from '../../state/position-store.ts';
+import { metadataOf, type Receipt } from './receipt.ts';
+import { moveTo } from './starts.ts';
+
+/** A partition that the group has given to this worker. It is read only while it is open. */
+export interface Held {
+  readonly feed: GroupFeed;
+  open?: Open;
+}
+
+interface Open {
+  /** What the runner was given. Each opening has its own, so a batch from before a closing can move nothing. */
+  readonly given: PartitionFeed;
+  readonly reader: PartitionReader;
+  position: StoredPosition;
+  /** The position at the last look, if the store had a later one. */
+  outdated?: StoredPosition;
+}
+
+export interface Advance {
+  readonly feed: PartitionFeed;
+  readonly next: Position;
+}
+
+/** Stands between a consumer group and its runner, and keeps each partition's position, commit and receipt together. */
+export class HeldPartitions {
+  readonly store: PositionStore;
+  readonly #onClosed: () => void;
+  readonly #held = new Map<string, Held>();
+  /** They outlive their partitions, since Kafka may not have taken the last commit. */
+  readonly #receipts = new Map<string, Receipt>();
+  #storeId = '';
+  #checkpoint: Checkpoint | undefined;
+
+  constructor(store: PositionStore, onClosed: () => void) {
+    this.store = store;
+    this.#onClosed = onClosed;
+  }
+
+  get closed(): Held[] {
+    return [...this.#held.values()].filter(({ open }) => !open);
+  }
+
+  get receipts(): Receipt[] {
+    return [...this.#receipts.values()];
+  }
+
+  add(feed: GroupFeed): PartitionReader {
+    const held: Held = { feed };
+    this.#held.set(partitionKey(feed), held);
+    this.#onClosed();
+    return {
+      push: (records, next) => held.open?.reader.push(records, next),
+      revoke: () => {
+        this.#held.delete(partitionKey(feed));
+        this.#close(held);
+      },
+    };
+  }
+
+  /** Tells Kafka of a position that the store holds. */
+  commit({ feed }: Held, position: StoredPosition): void {
+    const { topic, partition, offset, revision } = position;
+    const receipt = { topic, partition, revision, storeId: this.#storeId, checkpoint: this.#checkpoint };
+    this.#receipts.set(partitionKey(position), receipt);
+    feed.commit(position, metadataOf('worker', offset, receipt));
+  }
+
+  /** Starts reading at a position that the store holds, unless the partition has been revoked. */
+  open(held: Held, position: StoredPosition, assign: AssignPartition): void {
+    const { feed } = held;
+    if (this.#held.get(partitionKey(feed)) !== held) return;
+    const commit = (next: Position) => {
+      open.position = moveTo(feed, open.position, next).to;
+      this.commit(held, open.position);
+    };
+    const given = { ...feed, commit };
+    const open = { given, position, reader: assign(given) };
+    held.open = open;
+    feed.seek(position);
+  }
+
+  closeAll(): void {
+    for (const held of this.#held.values()) this.#close(held);
+  }
+
+  /** Stores a batch's next positions, if the store has those that it started from. Otherwise its partitions close. */
+  async save(advances: readonly Advance[], sql?: Sql): Promise<void> {
+    const current = advances.flatMap(({ feed, next }) => {
+      const held = this.#held.get(partitionKey(feed));
+      return held?.open?.given === feed ? [{ held, move: moveTo(feed, held.open.position, next) }] : [];
+    });
+    if (current.length < advances.length) throw new PositionMovedError();
+    try {
+      await this.store.move(
+        current.map(({ move }) => move),
+        { sql, since: this.#checkpoint },
+      );
+    } catch (error) {
+      if (!(error instanceof PositionMovedError)) throw error;
+      for (const { held } of current) this.#close(held);
+      this.#onClosed();
+      throw error;
+    }
+  }
+
+  /** Takes in a standing that has passed the comparison. Returns whether Kafka has a new checkpoint to learn of. */
+  follow({ storeId, positions, checkpoints: [newest] }: Standing): boolean {
+    const isNew = newest?.relay !== this.#checkpoint?.relay || newest?.count !== this.#checkpoint?.count;
+    [this.#storeId, this.#checkpoint] = [storeId, newest];
+    for (const [key, held] of this.#held) {
+      const { open } = held;
+      if (!open) continue;
+      const isOutdated = (positions.get(key)?.revision ?? 0) > open.position.revision;
+      // The first time, it may be our own batch that has only just committed.
+      if (isOutdated && open.outdated === open.position) this.#close(held);
+      else if (isNew) this.commit(held, open.position);
+      open.outdated = isOutdated ? open.position : undefined;
+    }
+    return isNew;
+  }
+
+  #close(held: Held): void {
+    held.open?.reader.revoke();
+    held.open = undefined;
+    held.feed.pause();
+  }
+}

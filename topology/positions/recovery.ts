@@ -1,0 +1,85 @@
+/**
+ * Ends recoveries. Once every recovering topology of this worker has read again all that Kafka had, its batches are
+ * held, and its own recovery runs in the transaction that ends it. Any worker may do so, and a crash only repeats it.
+ */
+import { partitionKey, type Position } from '../../core/position.ts';
+import { endRecovery, markCaughtUp } from '../../state/recoveries.ts';
+import type { Context } from '../context.ts';
+import type { Engine } from '../engine.ts';
+import { drainWaiting } from '../replay.ts';
+import type { PositionKeeper } from './keeper.ts';
+import { compare, receiptsOf, relaysIn } from './receipt.ts';
+
+export class Recoveries {
+  /** Why the last try at a topology's own recovery failed. */
+  readonly failures = new Map<string, unknown>();
+  readonly #engine: Engine;
+  readonly #context: Context;
+  /** By recovery, the partitions' ends when this worker first saw it. Live traffic moves the real ones on for ever. */
+  readonly #goals = new Map<string, Map<string, Position>>();
+
+  constructor(engine: Engine, context: Context) {
+    this.#engine = engine;
+    this.#context = context;
+  }
+
+  /** `keepers` are those of the topologies that are not paused. */
+  async advance(keepers: readonly PositionKeeper[]): Promise<void> {
+    const active = keepers.filter(({ halt, partitions }) => !halt && partitions.store.name === 'Postgres');
+    const recovering = active.filter(({ recovery }) => recovery);
+    // A topology that has not been compared yet may turn out to be behind as well.
+    if (
+      recovering.length === 0 ||
+      active.some(({ source, partitions }) => !source.isMember || partitions.closed.length > 0)
+    )
+      return;
+
+    const behind = recovering.filter(({ recovery }) => !recovery?.caughtUp);
+    if (behind.length === 0) {
+      for (const keeper of recovering) await this.#finish(keeper);
+    } else {
+      const ids = behind.map(({ recovery }) => recovery!.id);
+      if ((await Promise.all(behind.map((keeper) => this.#hasCaughtUp(keeper)))).includes(false)) return;
+      await drainWaiting(
+        this.#engine,
+        behind.map(({ topology }) => topology),
+      );
+      await this.#engine.database.transaction((sql) => markCaughtUp(sql, ids));
+      for (const id of ids) this.#goals.delete(id);
+    }
+    await Promise.all(recovering.map((keeper) => keeper.lookNow()));
+  }
+
+  async #hasCaughtUp(keeper: PositionKeeper): Promise<boolean> {
+    const { source, recovery, partitions } = keeper;
+    const ends = await source.positions(await source.partitions(), 'latest');
+    const goals = this.#goals.get(recovery!.id) ?? new Map(ends.map((end) => [partitionKey(end), end]));
+    this.#goals.set(recovery!.id, goals);
+
+    const commits = await keeper.commits();
+    const standing = await partitions.store.read(relaysIn(receiptsOf(commits)));
+    // A partition's stored position counts once its owner has compared it.
+    if (commits.some(({ by }) => by !== 'worker') || compare(commits, [], standing).lost.length > 0) return false;
+    return ends.every((end) => {
+      const [stored, goal] = [standing.positions.get(partitionKey(end)), goals.get(partitionKey(end))];
+      const offset = goal && goal.topicId === end.topicId ? Math.min(goal.offset, end.offset) : end.offset;
+      return stored !== undefined && (stored.topicId ?? end.topicId) === end.topicId && stored.offset >= offset;
+    });
+  }
+
+  async #finish({ topology: { name, declaration } }: PositionKeeper): Promise<void> {
+    const { database, logger } = this.#engine;
+    try {
+      const ended = await database.longTransaction(async (sql) => {
+        if (!(await endRecovery(sql, name))) return false;
+        await declaration.recovery?.run(sql, this.#context);
+        return true;
+      });
+      this.failures.delete(name);
+      if (ended) logger.info({ topology: name }, 'recovered');
+    } catch (error) {
+      this.failures.set(name, error);
+      throw error;
+    }
+  }
+}
