@@ -14,6 +14,8 @@ export interface DumpRecord {
   readonly key: Buffer | null;
   readonly value: Buffer | null;
   readonly headers: readonly Header[];
+  /** A web console exports what it shows, which may be the newest record first. */
+  readonly mayBeUnordered?: boolean;
 }
 
 /** Why a piece of a dump is no record. It never quotes the piece, which may hold personal data. */
@@ -23,6 +25,22 @@ export type Reason = string;
 export interface Entry {
   readonly line: number;
   readonly content: DumpRecord | Reason;
+}
+
+/** A record as a JSON object. */
+export type Fields = Record<string, unknown>;
+
+/** Its message is a `Reason`. */
+export class BadField extends Error {}
+
+export function isObject(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null;
+}
+
+export function fromBase64(content: unknown, field = '_base64'): Buffer | null {
+  if (content == null) return null;
+  if (typeof content === 'string' && /^[\w+/-]*={0,2}$/.test(content)) return Buffer.from(content, 'base64');
+  throw new BadField(`a \`${field}\` field is not base64`);
 }
 
 export const CUT_SHORT = 'the record is cut short';

@@ -1,20 +1,17 @@
 import { isUtf8 } from 'node:buffer';
 import type { Header } from '../../core/record.ts';
-import { BARE_VALUE, MAX_DEPTH, NOT_JSON, NOT_UTF8, TOO_DEEP, type DumpRecord, type Reason } from './entry.ts';
-
-type Fields = Record<string, unknown>;
+import { BadField, BARE_VALUE, fromBase64, isObject, MAX_DEPTH, NOT_JSON, NOT_UTF8, TOO_DEEP } from './entry.ts';
+import type { DumpRecord, Fields, Reason } from './entry.ts';
+import { fromWebConsole } from './web-consoles.ts';
 
 /** kcat copies the four bytes of a Schema Registry id into its output as they are, UTF-8 or not. */
 const FRAMED_PAYLOAD = '"payload":"\\u0000';
 /** rpk, kafkactl and Kafka UI leave a tombstone's value out. Beside any other field, a missing value was lost. */
 const TOMBSTONE_FIELDS = new Set(['topic', 'partition', 'offset', 'timestamp', 'key', 'headers']);
 const LONG_INTEGER = /[:,[]\s*-?\d{16}/;
-const BASE64 = /^[\w+/-]*={0,2}$/;
 const ISO_TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?$/;
 
-class BadField extends Error {}
-
-/** Reads one JSON object as kcat, rpk, kaf, kafkactl or Kafka UI print a record. */
+/** Reads one JSON object as kcat, rpk, kaf, kafkactl, Kafka UI, Redpanda Console or AKHQ print a record. */
 export function parseJsonRecord(bytes: Buffer): DumpRecord | Reason {
   const encoding = isUtf8(bytes) ? 'utf8' : 'latin1';
   const text = bytes.toString(encoding);
@@ -30,7 +27,10 @@ export function parseJsonRecord(bytes: Buffer): DumpRecord | Reason {
     fields = JSON.parse(text, keepLongIntegers) as Fields;
   }
   try {
-    return toRecord(inLowerCase(fields), encoding);
+    const named = inLowerCase(fields);
+    const restated = fromWebConsole(named);
+    const record = toRecord(restated ?? named, encoding);
+    return restated && typeof record !== 'string' ? { ...record, mayBeUnordered: true } : record;
   } catch (error) {
     if (error instanceof BadField) return error.message;
     throw error;
@@ -48,8 +48,10 @@ function toRecord(fields: Fields, encoding: BufferEncoding): DumpRecord | Reason
   }
   if (topic != null && typeof topic !== 'string') return 'its topic is not text';
 
-  const fromText = (content: unknown) =>
-    content == null ? null : Buffer.from(typeof content === 'string' ? content : JSON.stringify(content), encoding);
+  const fromText = (content: unknown) => {
+    if (content == null || Buffer.isBuffer(content)) return content ?? null;
+    return Buffer.from(typeof content === 'string' ? content : JSON.stringify(content), encoding);
+  };
   return {
     topic: topic || undefined,
     partition: toPosition(partition, 'partition', 2 ** 31 - 1),
@@ -75,12 +77,6 @@ function toHeaders(given: unknown, toBytes: (value: unknown) => Buffer | null): 
     else throw new BadField('its headers are not pairs of a name and a value');
   }
   return headers;
-}
-
-function fromBase64(content: unknown): Buffer | null {
-  if (content == null) return null;
-  if (typeof content !== 'string' || !BASE64.test(content)) throw new BadField('a `_base64` field is not base64');
-  return Buffer.from(content, 'base64');
 }
 
 function toPosition(given: unknown, name: string, most: number): number | undefined {
@@ -115,8 +111,4 @@ function keepLongIntegers(_name: string, value: unknown, context?: { source?: st
 
 function nestsDeeper(value: unknown, levels: number): boolean {
   return isObject(value) && (levels === 0 || Object.values(value).some((inner) => nestsDeeper(inner, levels - 1)));
-}
-
-function isObject(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null;
 }

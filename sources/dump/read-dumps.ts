@@ -59,6 +59,7 @@ async function* readDump(
   const file = dumpName(path);
   // Until a record turns up, problems are held back: a file without any gets one message, not one for each line.
   let held: Unreadable[] | undefined = [];
+  const exported: StreamRecord[] = [];
   for await (const entries of readEntries(path, onRead)) {
     const records: StreamRecord[] = [];
     for (const { line, content } of entries) {
@@ -66,7 +67,7 @@ async function* readDump(
       if (typeof content !== 'string' && topic !== undefined) {
         held?.forEach((problem) => options.onUnreadable(problem));
         held = undefined;
-        records.push(positions.place(topic, content));
+        (content.mayBeUnordered ? exported : records).push(positions.place(topic, content));
         continue;
       }
       const problem = { file, line, reason: typeof content === 'string' ? content : NO_TOPIC };
@@ -75,8 +76,16 @@ async function* readDump(
     }
     if (records.length > 0) yield records;
   }
+  if (exported.length > 0) yield oldestFirst(exported);
   if (held && (held.length > 1 || held.some(isAboutWholeDump))) throw refusal(held);
   held?.forEach((problem) => options.onUnreadable(problem));
+}
+
+/** By time, but each partition by offset. An export has passed through a browser, so it fits in memory. */
+function oldestFirst(records: readonly StreamRecord[]): StreamRecord[] {
+  const partitionOf = ({ topic, partition }: StreamRecord) => `${partition}:${topic}`;
+  const left = Map.groupBy(records.toSorted((a, b) => a.offset - b.offset).reverse(), partitionOf);
+  return records.toSorted((a, b) => a.timestamp - b.timestamp).map((place) => left.get(partitionOf(place))!.pop()!);
 }
 
 async function* readEntries(path: string, onRead: (bytes: number) => void): AsyncGenerator<Entry[]> {
