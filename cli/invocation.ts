@@ -37,7 +37,13 @@ export async function invoke(
     // Outcomes are a command's result, so they are not logged by default.
     const logger = createLogger(flags.logLevel ?? 'error');
     const database = openDatabase(config, env.DATABASE_URL);
-    opened = await openEngine({ config, logger, database, redisUrl: env.REDIS_URL });
+    opened = await openEngine({
+      config,
+      logger,
+      database,
+      redisUrl: env.REDIS_URL,
+      schemaRegistryUrl: env.SCHEMA_REGISTRY_URL,
+    });
     if ((await pendingMigrations(database, config.migrations)).length === 0) return opened;
     throw new UsageError(
       `The schema in DATABASE_URL is not up to date: check the URL, or run \`${program.name} migrate\``,

@@ -1,11 +1,14 @@
+import { MAX_NESTING, NOT_JSON, TOO_DEEP } from './unreadable.ts';
+
 export { stringify } from '../core/stored-json.ts';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
-const SCHEMA_REGISTRY_FRAME_BYTES = 5;
+/** A zero byte and a schema id. */
+export const FRAME_BYTES = 5;
 
 /** A value's text, without Schema Registry framing or a byte order mark. Throws if it is not UTF-8. */
 export function textOf(value: Buffer): string {
-  return utf8.decode(value[0] === 0 ? value.subarray(SCHEMA_REGISTRY_FRAME_BYTES) : value);
+  return utf8.decode(value[0] === 0 ? value.subarray(FRAME_BYTES) : value);
 }
 
 /** Like `JSON.parse` but slower, and integers that a number would round become bigints. */
@@ -15,4 +18,32 @@ export function parseExactly(text: string): unknown {
       ? BigInt(context?.source ?? '')
       : value,
   );
+}
+
+export type Parser = (text: string) => unknown;
+
+/** The JSON in `content`, or an `Unreadable` that says why there is none. */
+export function readJson(content: Buffer | string, parser: Parser = JSON.parse): unknown {
+  try {
+    const text = typeof content === 'string' ? content : textOf(content);
+    // Only the plain parser survives any depth.
+    const value: unknown = JSON.parse(text);
+    if (text.length > 2 * MAX_NESTING && nestsDeeper(value, MAX_NESTING)) return TOO_DEEP;
+    return parser === JSON.parse ? value : parser(text);
+  } catch {
+    return NOT_JSON;
+  }
+}
+
+export function nestsDeeper(value: unknown, levels: number): boolean {
+  if (!isObject(value)) return false;
+  if (levels === 0) return true;
+  for (const inner of Array.isArray(value) ? value : Object.values(value))
+    if (typeof inner === 'object' && nestsDeeper(inner, levels - 1)) return true;
+  return false;
+}
+
+/** Arrays too. */
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null;
 }

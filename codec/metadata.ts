@@ -1,4 +1,5 @@
 import type { StreamRecord } from '../core/record.ts';
+import { isObject, readJson } from './json.ts';
 
 /** The headers that carry each field, the first being preferred. */
 export const DEFAULT_HEADERS = {
@@ -13,14 +14,22 @@ export const DEFAULT_HEADERS = {
 
 export type MetadataField = keyof typeof DEFAULT_HEADERS;
 export const METADATA_FIELDS = Object.keys(DEFAULT_HEADERS) as MetadataField[];
-export type Metadata = Record<MetadataField, string | undefined>;
+export type Metadata = Record<MetadataField, string | undefined> & {
+  /** The id's header as it came, if that was in JSON quotes. */
+  quotedMessageId?: string;
+};
 
 /** Where a producer puts a field instead: in another header, or at a dotted path in the body. */
 export type MetadataMapping = { readonly [Field in MetadataField]?: { header: string } | { body: string } } & {
   readonly payload?: { body: string };
 };
 
+/** Reads metadata where a mapping says that it is. The presets extend it. */
 export class MetadataReader {
+  /** Whether the body is an envelope, or holds some of the metadata. */
+  readonly readsBody: boolean;
+  /** Whether a record's position stands for its id. */
+  readonly idIsPosition: boolean = false;
   readonly #headerSlots = new Map<string, number>();
   readonly #slots: Record<MetadataField, number[]>;
   readonly #fromBody: [MetadataField, path: string[]][] = [];
@@ -35,6 +44,12 @@ export class MetadataReader {
     });
     this.#slots = Object.fromEntries(slots) as Record<MetadataField, number[]>;
     this.#payloadPath = mapping.payload?.body.split('.') ?? [];
+    this.readsBody = this.#fromBody.length > 0 || this.#payloadPath.length > 0;
+  }
+
+  /** The reader of one record, where a topic has records of several forms. */
+  for(_headers: StreamRecord['headers']): MetadataReader {
+    return this;
   }
 
   /** Names match in any letter case, and of two with one name the last counts. */
@@ -45,20 +60,23 @@ export class MetadataReader {
       if (slot !== undefined) found[slot] = value;
     }
     const slots = this.#slots;
+    const id = firstText(found, slots.messageId);
     // Spelled out: filling an object by key is the slowest step of decoding.
-    return {
-      messageId: firstText(found, slots.messageId),
-      eventType: firstText(found, slots.eventType),
-      createdAt: firstText(found, slots.createdAt),
-      contractVersion: firstText(found, slots.contractVersion),
-      correlationId: firstText(found, slots.correlationId),
-      traceparent: firstText(found, slots.traceparent),
-      tracestate: firstText(found, slots.tracestate),
+    const metadata: Metadata = {
+      messageId: unquoted(id),
+      eventType: unquoted(firstText(found, slots.eventType)),
+      createdAt: unquoted(firstText(found, slots.createdAt)),
+      contractVersion: unquoted(firstText(found, slots.contractVersion)),
+      correlationId: unquoted(firstText(found, slots.correlationId)),
+      traceparent: unquoted(firstText(found, slots.traceparent)),
+      tracestate: unquoted(firstText(found, slots.tracestate)),
     };
+    if (id !== metadata.messageId) metadata.quotedMessageId = id;
+    return metadata;
   }
 
   /** Adds the fields that the body holds. Returns false if one is a number too large to have been read exactly. */
-  addFromBody(metadata: Metadata, body: unknown): boolean {
+  addFromBody(metadata: Metadata, body: unknown, _isKnownType?: (type: string) => boolean): boolean {
     let exact = true;
     for (const [field, path] of this.#fromBody) {
       const value = valueAt(body, path);
@@ -72,6 +90,11 @@ export class MetadataReader {
   /** The payload within the body: a string if the envelope holds it as JSON text. */
   payloadOf(body: unknown): unknown {
     return valueAt(body, this.#payloadPath);
+  }
+
+  /** The event's key, given the record's. */
+  keyOf(key: string): string {
+    return key;
   }
 
   #slotOf(name: string): number {
@@ -94,10 +117,21 @@ function headerText(value: Buffer | null | undefined): string | undefined {
   return text.includes('\uFFFD') || text.includes('\0') ? value.toString('hex') : text.trim() || undefined;
 }
 
-function valueAt(body: unknown, path: readonly string[]): unknown {
+/** Spring and some .NET serializers write a header's value as JSON. */
+function unquoted(text: string | undefined): string | undefined {
+  const value = text?.[0] === '"' ? readJson(text) : undefined;
+  return typeof value === 'string' && !value.includes('\0') ? value.trim() || undefined : text;
+}
+
+/** The text of the last header that has this name, given in lower case. */
+export function headerNamed(headers: StreamRecord['headers'], name: string): string | undefined {
+  return unquoted(headerText(headers.findLast(([given]) => given.toLowerCase() === name)?.[1]));
+}
+
+export function valueAt(body: unknown, path: readonly string[]): unknown {
   let value = body;
   for (const name of path) {
-    if (typeof value !== 'object' || value === null) return undefined;
+    if (!isObject(value)) return undefined;
     const properties = Object.entries(value);
     const match =
       properties.find(([key]) => key === name) ?? properties.find(([key]) => key.toLowerCase() === name.toLowerCase());

@@ -1,8 +1,11 @@
-import { z } from 'zod';
-import { hasDecimal, parseNumbersAsText, withDigits } from './decimal.ts';
-import { parseExactly, textOf } from './json.ts';
+import type { z } from 'zod';
+import { maskText } from '../core/mask.ts';
+import type { StreamRecord } from '../core/record.ts';
+import { Contract } from './contract.ts';
+import { parseExactly, readJson, type Parser } from './json.ts';
 import type { Metadata, MetadataReader } from './metadata.ts';
-import { respellerFor, type Respell } from './property-case.ts';
+import type { SchemaRegistry, Unframed } from './registry/registry.ts';
+import { NOT_JSON, Unreadable } from './unreadable.ts';
 
 /** One schema for all of a topic's records, or one for each event type. */
 export type Schemas = z.ZodType | Readonly<Record<string, z.ZodType>>;
@@ -10,90 +13,130 @@ export type Schemas = z.ZodType | Readonly<Record<string, z.ZodType>>;
 /** What the config says about reading one topic. */
 export interface ReadSettings {
   readonly metadata: MetadataReader;
+  /** Present under `format: registry`. */
+  readonly registry: SchemaRegistry | undefined;
   readonly maxEventBytes: number;
   readonly ignoreEventTypes: ReadonlySet<string>;
 }
 
-/** An event's parts, or the decision that a record gives none. */
-export type Reading =
-  | { readonly type: string; readonly messageId: string; readonly payload: unknown }
-  | { readonly decision: { readonly outcome: string } | { readonly reject: string; readonly reason: string } };
-
-interface Contract {
-  readonly schema: z.ZodType;
-  readonly respell: Respell | undefined;
-  /** Found at first use, when lazy schemas can be opened. */
-  hasDecimal?: boolean;
+export interface ReadOptions {
+  /** What becomes of an event type that has no schema; `dead-letter` by default. */
+  readonly unknownTypes?: 'dead-letter' | 'skip';
+  readonly tombstones?: string;
 }
 
-const NOT_JSON = Symbol('not JSON');
+export interface NoEvent {
+  readonly decision: { readonly outcome: string } | { readonly reject: string; readonly reason: string };
+}
+
+/** An event's parts, or the decision that a record gives none. */
+type Reading = { readonly type: string; readonly messageId: string; readonly payload: unknown } | NoEvent;
+
 const PASSED_OVER: Reading = { decision: { outcome: 'skipped-ignored' } };
-const UNKNOWN_TYPE: Reading = {
-  decision: { reject: 'UNKNOWN_EVENT_TYPE', reason: 'The pipeline does not know this EventType.' },
-};
-const malformed = (reason: string): Reading => ({ decision: { reject: 'MALFORMED_EVENT', reason } });
+const NO_TYPE = new Unreadable('The record has no EventType.');
+const NO_ID = new Unreadable(
+  "The record has no MessageId. If the topic's records have none, set its metadata to none.",
+);
+const LONG_INTEGER = /\d{16}/;
+
+export const refusal = ({ code, message }: Unreadable): NoEvent => ({ decision: { reject: code, reason: message } });
 
 /** Reads a record's value against the schema of its event type. */
 export class RecordReader {
   readonly eventTypes: readonly string[];
   readonly #only: Contract | undefined;
   readonly #byType = new Map<string, Contract>();
-  readonly #unknownType: Reading;
+  readonly #options: ReadOptions;
 
-  constructor(schemas: Schemas, skipUnknownTypes: boolean) {
-    const contract = (schema: z.ZodType) => ({ schema: z.compile(schema), respell: respellerFor(schema) });
-    if (isSchema(schemas)) this.#only = contract(schemas);
-    else for (const [type, schema] of Object.entries(schemas)) this.#byType.set(type, contract(schema));
+  constructor(schemas: Schemas, options: ReadOptions) {
+    if (isSchema(schemas)) this.#only = new Contract(schemas);
+    else for (const [type, schema] of Object.entries(schemas)) this.#byType.set(type, new Contract(schema));
     this.eventTypes = [...this.#byType.keys()];
-    this.#unknownType = skipUnknownTypes ? PASSED_OVER : UNKNOWN_TYPE;
+    this.#options = options;
   }
 
-  /** Also completes `metadata` with the fields that the body holds. */
-  read(value: Buffer | null, metadata: Metadata, wire: ReadSettings): Reading {
-    if (value === null) return { decision: { outcome: 'skipped-tombstone' } };
+  /** Also completes `metadata` with what the body holds. `unframed` is the value as the registry has read it. */
+  read(record: StreamRecord, metadata: Metadata, wire: ReadSettings, unframed?: Unframed | Unreadable): Reading {
+    const { value } = record;
+    const envelope = wire.metadata.for(record.headers);
+    if (envelope.idIsPosition) metadata.messageId = positionOf(record);
+    if (value === null) return this.#tombstone(record, metadata, wire);
     if (value.length > wire.maxEventBytes) {
       const reason = `The value has ${value.length} bytes, and the limit is ${wire.maxEventBytes}.`;
       return { decision: { reject: 'EVENT_TOO_LARGE', reason } };
     }
-    const body = parse(value, JSON.parse);
-    if (!wire.metadata.addFromBody(metadata, body)) wire.metadata.addFromBody(metadata, parse(value, parseExactly));
+
+    const written = unframed instanceof Unreadable ? undefined : unframed;
+    let source = written?.json ?? value;
+    // Whatever the zod schema would put up with, a registry's `long` is never rounded.
+    const parser = written && LONG_INTEGER.test(written.json) ? parseExactly : JSON.parse;
+    let body = unframed instanceof Unreadable ? unframed : readJson(source, parser);
+    if (envelope.readsBody) {
+      if (typeof body === 'string') body = readJson((source = body), parser);
+      const isKnown = (type: string) => this.#byType.has(this.#typeOf(type)) || isIgnored(type, wire);
+      const addFrom = (from: unknown) => from instanceof Unreadable || envelope.addFromBody(metadata, from, isKnown);
+      if (!addFrom(body)) addFrom(readJson(source, parseExactly));
+    }
+    metadata.eventType ??= written?.name;
 
     const { eventType = '', messageId } = metadata;
-    const type = this.#byType.has(eventType) ? eventType : withoutNamespace(eventType);
+    const type = this.#typeOf(eventType);
     const contract = this.#only ?? this.#byType.get(type);
     if (wire.ignoreEventTypes.has(type) || wire.ignoreEventTypes.has(eventType)) return PASSED_OVER;
-    if (!contract && eventType !== '') return this.#unknownType;
-    if (body === NOT_JSON) return malformed('The value is not JSON in UTF-8.');
-    if (!contract) return malformed('The record has no EventType.');
-    if (messageId === undefined) return malformed('The record has no MessageId.');
+    if (!contract && eventType !== '') return this.#unknownType(eventType);
+    if (body instanceof Unreadable) return refusal(body);
+    if (!contract) return refusal(NO_TYPE);
+    if (messageId === undefined) return refusal(NO_ID);
 
-    const payloadIn = (parsedBody: unknown, parser: Parser) => {
-      const wrapped = wire.metadata.payloadOf(parsedBody);
-      const payload = typeof wrapped === 'string' && wrapped !== parsedBody ? parse(wrapped, parser) : wrapped;
-      contract.respell?.(payload);
-      return payload;
-    };
-    contract.hasDecimal ??= hasDecimal(contract.schema);
-    const spelled = contract.hasDecimal ? payloadIn(parse(value, parseNumbersAsText), parseNumbersAsText) : undefined;
-    const check = (parsedBody: unknown, parser: Parser) => {
-      const payload = payloadIn(parsedBody, parser);
-      return contract.schema.safeParse(contract.hasDecimal ? withDigits(contract.schema, payload, spelled) : payload);
-    };
-    const plain = check(body, JSON.parse);
-    // A schema that wants an exact integer refuses a rounded one. Only then is the slow parser worth its time.
-    const { success, data } = plain.success ? plain : check(parse(value, parseExactly), parseExactly);
-    return success ? { type, messageId, payload: data } : malformed(describeIssues(plain.error?.issues ?? []));
+    const payload = payloadIn(body, source, envelope, contract, parser);
+    return payload instanceof Unreadable ? refusal(payload) : { type, messageId, payload };
+  }
+
+  /** It has no body to hold an id, and seldom any headers. */
+  #tombstone(record: StreamRecord, metadata: Metadata, wire: ReadSettings): Reading {
+    const { tombstones: type } = this.#options;
+    if (type === undefined) return { decision: { outcome: 'skipped-tombstone' } };
+    metadata.eventType = type;
+    metadata.messageId ??= positionOf(record);
+    return isIgnored(type, wire) ? PASSED_OVER : { type, messageId: metadata.messageId, payload: null };
+  }
+
+  #typeOf(eventType: string): string {
+    return this.#byType.has(eventType) ? eventType : withoutNamespace(eventType);
+  }
+
+  #unknownType(eventType: string): Reading {
+    if (this.#options.unknownTypes === 'skip') return PASSED_OVER;
+    const came = JSON.stringify(maskText(eventType.slice(0, 1000)).slice(0, 150));
+    const reason = `The pipeline does not know the event type ${came}. It knows ${this.eventTypes.join(', ')}.`;
+    return { decision: { reject: 'UNKNOWN_EVENT_TYPE', reason } };
   }
 }
 
-type Parser = (text: string) => unknown;
-
-function parse(content: Buffer | string, parser: Parser): unknown {
-  try {
-    return parser(typeof content === 'string' ? content : textOf(content));
-  } catch {
-    return NOT_JSON;
+/** The checked payload of `body`, which was parsed from `source`. It may be JSON inside a JSON string. */
+function payloadIn(
+  body: unknown,
+  source: Buffer | string,
+  envelope: MetadataReader,
+  contract: Contract,
+  parser: Parser,
+): unknown {
+  const payload = envelope.payloadOf(body);
+  if (typeof payload === 'string' && (payload !== body || !contract.takes(payload))) {
+    const inner = readJson(payload, parser);
+    if (inner instanceof Unreadable && inner !== NOT_JSON) return inner;
+    if (inner !== NOT_JSON) return contract.check(inner, (other) => readJson(payload, other));
   }
+  return contract.check(payload, (other) => envelope.payloadOf(readJson(source, other)));
+}
+
+/** Inbox marks depend on this form. */
+function positionOf({ topic, topicId, partition, offset }: StreamRecord): string {
+  return `${topic}${topicId === undefined ? '' : `@${topicId}`}:${partition}:${offset}`;
+}
+
+function isIgnored(eventType: string, { ignoreEventTypes }: ReadSettings): boolean {
+  return ignoreEventTypes.has(eventType) || ignoreEventTypes.has(withoutNamespace(eventType));
 }
 
 function isSchema(schemas: Schemas): schemas is z.ZodType {
@@ -104,13 +147,4 @@ function isSchema(schemas: Schemas): schemas is z.ZodType {
 function withoutNamespace(eventType: string): string {
   const [name = ''] = eventType.split(',', 1);
   return name.slice(name.lastIndexOf('.') + 1).trim();
-}
-
-/** Names the places and the kinds of fault. zod's own messages may quote the input. */
-function describeIssues(issues: readonly z.core.$ZodIssue[]): string {
-  const faults = issues.slice(0, 3).map((issue) => {
-    const expected = 'expected' in issue ? `, expected ${issue.expected}` : '';
-    return `${issue.path.map(String).join('.') || 'the payload'} is missing or invalid${expected}`;
-  });
-  return `The payload breaks its contract: ${faults.join('; ')}.`;
 }

@@ -133,9 +133,10 @@ async function watch(rig: Rig, { given, dumps, rate, label }: TrialPlan, ports: 
 
 /** The `CorrelationId` of the events that this record causes. */
 function correlationIdOf({ headers, value }: StreamRecord, { wire }: ActivePipeline): string | undefined {
-  const metadata = wire.metadata.fromHeaders(headers);
+  const reader = wire.metadata.for(headers);
+  const metadata = reader.fromHeaders(headers);
   try {
-    if (value) wire.metadata.addFromBody(metadata, JSON.parse(textOf(value)));
+    if (value) reader.addFromBody(metadata, JSON.parse(textOf(value)));
   } catch {
     // It becomes a dead letter, and causes no event.
   }

@@ -11,6 +11,8 @@ export function dedupe<Event extends StreamEvent & StateTypes>(
 ): MonoTypeOperatorFunction<Event> {
   return stage({ name: 'dedupe' }, (event: Event, delivery) => {
     delivery.dedupeKey = keyOf(event);
+    const quoted = delivery.metadata?.quotedMessageId;
+    if (quoted !== undefined) delivery.formerDedupeKey = keyOf({ ...event, messageId: quoted });
     return event;
   });
 }

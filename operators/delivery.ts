@@ -36,6 +36,8 @@ export class Delivery {
   metadata: Metadata | undefined;
   readonly warnings: string[] = [];
   dedupeKey: string | undefined;
+  /** Its key to version 0.1, which took the quotes around a `MessageId` for a part of it. */
+  formerDedupeKey: string | undefined;
   /** Absent if the record's way ended before it needed any state. */
   event: StreamEvent | undefined;
   remainingSteps: readonly Step[] = NOTHING;
@@ -69,6 +71,12 @@ export class Delivery {
   /** Absent if the pipeline does not dedupe, or the record did not get that far. */
   get inboxId(): string | undefined {
     return this.dedupeKey === undefined ? undefined : (this.#inboxId ??= inboxId(this.#topology, this.dedupeKey));
+  }
+
+  /** Looked up and marked beside `inboxId`, so that workers of either version know what the other has handled. */
+  get formerInboxId(): string | undefined {
+    const key = this.formerDedupeKey;
+    return key === undefined || key === this.dedupeKey ? undefined : inboxId(this.#topology, key);
   }
 
   get fingerprint(): string {

@@ -8,7 +8,7 @@ import { stringify } from '../codec/json.ts';
 import { stage, type StateTypes } from './stage.ts';
 
 /** An event to publish. Its id, time, correlation id and trace context come from the event that caused it. */
-export interface Outgoing<Topic extends string = string> {
+export type Outgoing<Topic extends string = string> = {
   readonly topic: Topic;
   /** The record's key and its `AggregateId`. */
   readonly key: string;
@@ -16,9 +16,22 @@ export interface Outgoing<Topic extends string = string> {
   readonly aggregateType?: string;
   /** 1 by default. */
   readonly contractVersion?: number;
-  /** Written as JSON; a bigint becomes a number. */
-  readonly payload: object;
-}
+  /** More headers. They may replace those that come from the cause, but not those that the fields above give. */
+  readonly headers?: Readonly<Record<string, string | undefined>>;
+} & (
+  | {
+      /** Written as JSON; a bigint becomes a number. */
+      readonly payload: object;
+      readonly tombstone?: false;
+    }
+  | {
+      /** The record has a null value, which deletes its key from a compacted topic. */
+      readonly tombstone: true;
+      readonly payload?: undefined;
+    }
+);
+
+const OWN_HEADER = /^(MessageId|EventType|ContractVersion|AggregateId|AggregateType)$/i;
 
 /** Turns each domain event into any number of events on `topics`. They commit with the state, through the outbox. */
 export function fanOut<Event extends StreamEvent & StateTypes & Raising<unknown>, const Topic extends string>(
@@ -63,7 +76,7 @@ function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
 }
 
 function toOutboxEvent(
-  { topic, key, type, aggregateType, contractVersion = 1, payload }: Outgoing,
+  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more }: Outgoing,
   inherited: string,
   { wire }: Delivery,
 ): OutboxEvent {
@@ -72,12 +85,27 @@ function toOutboxEvent(
     header('ContractVersion', String(contractVersion)) +
     header('AggregateId', key) +
     header('AggregateType', aggregateType);
-  const headers = `[["MessageId","${uuidV7()}"]${own}${inherited}]`;
-  return { topic: wire.topicName(topic), key, headers, payload: stringify(payload) };
+  const headers = `[["MessageId","${uuidV7()}"]${own}${more ? withHeaders(inherited, more) : inherited}]`;
+  if (tombstone ? payload !== undefined : payload === undefined)
+    throw new TypeError('fanOut needs either a payload or tombstone: true');
+  return { topic: wire.topicName(topic), key, headers, payload: tombstone ? null : stringify(payload) };
+}
+
+function withHeaders(inherited: string, more: NonNullable<Outgoing['headers']>): string {
+  const given = Object.entries(more).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (OWN_HEADER.test(name)) throw new TypeError(`fanOut writes the header ${name} itself`);
+    if (typeof value !== 'string') throw new TypeError(`fanOut needs a string for the header ${name}`);
+  }
+  const replaced = new Set(given.map(([name]) => name.toLowerCase()));
+  const kept = (JSON.parse(`[${inherited.slice(1)}]`) as [string, string][]).filter(
+    ([name]) => !replaced.has(name.toLowerCase()),
+  );
+  return [...kept, ...given].map((pair) => `,${JSON.stringify(pair)}`).join('');
 }
 
 function exceeds({ key, headers, payload }: OutboxEvent, limit: number): boolean {
-  const units = key.length + headers.length + payload.length;
+  const units = key.length + headers.length + (payload?.length ?? 0);
   // A UTF-16 unit is three bytes at most, so a small event needs no counting.
-  return units * 3 > limit && Buffer.byteLength(`${key}${headers}${payload}`) > limit;
+  return units * 3 > limit && Buffer.byteLength(`${key}${headers}${payload ?? ''}`) > limit;
 }

@@ -3,7 +3,7 @@ import { pause } from '../core/backoff.ts';
 import type { Logger } from '../core/logger.ts';
 import type { Config } from '../topology/config/config.ts';
 import { kafkaOf, openDatabase } from '../topology/connections.ts';
-import { openEngine, requireRedisIfNeeded } from '../topology/engine.ts';
+import { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded } from '../topology/engine.ts';
 import { Worker } from '../topology/worker.ts';
 import { createServer, listen } from './server.ts';
 import { httpSettings } from './settings.ts';
@@ -38,10 +38,17 @@ async function serve(config: Config, options: RunOptions): Promise<void> {
   const { name, env, logger, signal, migrate, createTopics = config.settings.kafka.createTopics } = options;
   const kafka = kafkaOf(config, env);
   requireRedisIfNeeded(config, Boolean(env.REDIS_URL), 'set REDIS_URL');
+  requireRegistryIfNeeded(config, Boolean(env.SCHEMA_REGISTRY_URL), 'set SCHEMA_REGISTRY_URL');
   const http = httpSettings(env);
   const traces = traceSettings(env);
   const database = openDatabase(config, env.DATABASE_URL);
-  const engine = await openEngine({ config, logger, database, redisUrl: env.REDIS_URL });
+  const engine = await openEngine({
+    config,
+    logger,
+    database,
+    redisUrl: env.REDIS_URL,
+    schemaRegistryUrl: env.SCHEMA_REGISTRY_URL,
+  });
   try {
     const worker = new Worker(engine, { kafka, migrate, createTopics });
     const server = createServer(worker, { name, kafka, adminToken: http.adminToken });

@@ -10,7 +10,8 @@ export interface OutboxEvent {
   readonly topic: string;
   readonly key: string;
   readonly headers: string;
-  readonly payload: string;
+  /** Null for a tombstone. */
+  readonly payload: string | null;
 }
 
 export interface Bundle {
@@ -29,6 +30,7 @@ export class Bundler {
   readonly #open = new Map<string, { lines: string[]; length: number }>();
 
   add({ topic, key, headers, payload }: OutboxEvent): void {
+    if (payload === null) return this.#addTombstone(topic, key.toWellFormed(), headers);
     const line = `${JSON.stringify(key.toWellFormed())}\t${headers}\t${payload}`;
     const open = this.#open.get(topic) ?? { lines: [], length: 0 };
     if (open.lines.push(line) === 1) this.#open.set(topic, open);
@@ -40,6 +42,17 @@ export class Bundler {
   finish(): Bundle[] {
     for (const [topic, { lines }] of this.#open) this.#close(topic, lines);
     return this.#closed;
+  }
+
+  /**
+   * An event's line cannot say "no value" to a relay of an older version, which would send the text. A dead letter's
+   * can, so a tombstone takes that form. The two fields after it tell it apart, and serve the view `outbox`.
+   */
+  #addTombstone(topic: string, key: string, headers: string): void {
+    const before = this.#open.get(topic);
+    if (before) this.#close(topic, before.lines);
+    const bundle = deadLetterBundle(topic, { key, value: null, headers: JSON.parse(headers) as [string, string][] });
+    this.#closed.push({ ...bundle, lines: [bundle.lines, JSON.stringify(key), headers].join('\t') });
   }
 
   #close(topic: string, lines: readonly string[]): void {
@@ -63,9 +76,10 @@ export interface UnsentRecord extends OutboundRecord {
 
 export function unbundle(bundle: string, deadLetter: boolean, lines: string): UnsentRecord[] {
   if (!deadLetter) return lines.split('\n').map((line) => new UnsentEvent(bundle, line));
-  const [key = '', headers = '', value = ''] = lines.split('\t');
+  const [key = '', headers = '', value = '', tombstoneKey] = lines.split('\t');
   const bytes = (json: string) => fromBase64(JSON.parse(json) as string | null);
-  return [{ bundle, line: lines, deadLetter, key: bytes(key), value: bytes(value), headers: unpackHeaders(headers) }];
+  const content = { key: bytes(key), value: bytes(value), headers: unpackHeaders(headers) };
+  return [{ bundle, line: lines, deadLetter: tombstoneKey === undefined, ...content }];
 }
 
 /** Its parts are read from the line when they are needed, so that they are garbage before the broker has answered. */

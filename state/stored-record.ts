@@ -11,6 +11,7 @@ export interface PipelineId {
 /** How waiting events and dead letters keep their record, byte for byte. */
 export const RECORD_COLUMNS = {
   record_topic: 'text',
+  record_topic_id: 'text?',
   record_partition: 'integer',
   record_offset: 'bigint',
   record_timestamp: 'double precision',
@@ -25,6 +26,7 @@ export type RecordRow = RowOf<typeof RECORD_COLUMNS>;
 export function toRecordRow(record: StreamRecord): RecordRow {
   return {
     record_topic: record.topic,
+    record_topic_id: record.topicId ?? null,
     record_partition: record.partition,
     record_offset: BigInt(record.offset),
     record_timestamp: record.timestamp,
@@ -37,6 +39,7 @@ export function toRecordRow(record: StreamRecord): RecordRow {
 export function fromRecordRow(row: RecordRow): StreamRecord {
   return {
     topic: row.record_topic,
+    ...(row.record_topic_id !== null && { topicId: row.record_topic_id }),
     partition: row.record_partition,
     offset: Number(row.record_offset),
     timestamp: row.record_timestamp,

@@ -43,6 +43,15 @@ test("the example's own test passes", async () => {
   expect(report).toContain('# pass 1\n# fail 0\n');
 });
 
+test('the Debezium example passes its test and replays its dump', async () => {
+  const cwd = join(shop, 'debezium');
+  cpSync(join(checkout, 'examples/debezium'), cwd, { recursive: true });
+  expect(await run(process.execPath, ['--test', '--test-reporter=tap'], { cwd })).toContain('# pass 1\n# fail 0\n');
+  const { outcomes } = await json(['replay', 'products.jsonl', '--config', 'config.yaml'], { ...installed, cwd });
+  const counts = Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]));
+  expect(counts).toEqual({ created: 3, updated: 1, deleted: 1, 'no-op': 1 });
+});
+
 test('a user who publishes declarations can name every type', async () => {
   mkdirSync(join(shop, 'library'));
   cpSync(join(checkout, 'test/types/flow.ts'), join(shop, 'library/flow.ts'));

@@ -1,7 +1,11 @@
+import type { MetadataSetting } from '../codec/presets.ts';
 import type { ActiveTopology } from './config/config.ts';
 
 export interface PipelineDescription {
   readonly topic: string;
+  /** `headers` are the default ones. */
+  readonly metadata: MetadataSetting | 'headers';
+  readonly format: 'json' | 'registry';
   readonly eventTypes: readonly string[];
   readonly stages: readonly string[];
   readonly sink: 'Postgres' | 'Redis';
@@ -21,8 +25,10 @@ export function describeTopology({ name, group, deadLetterTopic, pipelines }: Ac
     name,
     group,
     deadLetterTopic,
-    pipelines: pipelines.map(({ topic, publishes, declaration: { stages, state } }) => ({
+    pipelines: pipelines.map(({ topic, metadata, wire, publishes, declaration: { stages, state } }) => ({
       topic,
+      metadata: Object.keys(metadata).length > 0 ? metadata : 'headers',
+      format: wire.registry ? 'registry' : 'json',
       eventTypes: stages[0]?.subjects ?? [],
       stages: stages.map((stage) => stage.name),
       sink: state.needsRedis ? 'Redis' : 'Postgres',

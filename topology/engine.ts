@@ -21,11 +21,20 @@ export interface Engine {
 }
 
 export async function openEngine(
-  given: Pick<Engine, 'config' | 'logger' | 'database'> & { redisUrl?: string; redisSource?: string },
+  given: Pick<Engine, 'config' | 'logger' | 'database'> & {
+    redisUrl?: string;
+    redisSource?: string;
+    schemaRegistryUrl?: string;
+  },
 ): Promise<Engine> {
-  const { config, logger, database, redisUrl, redisSource } = given;
+  const { config, logger, database, redisUrl, redisSource, schemaRegistryUrl } = given;
   const { redis: limits, retention } = config.settings;
   const closeDatabase = (error: Error) => database.close().then(() => Promise.reject(error));
+  try {
+    if (schemaRegistryUrl && topicNeedingRegistry(config)) config.schemaRegistry.connect(schemaRegistryUrl);
+  } catch (error) {
+    await closeDatabase(error as Error);
+  }
   const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout, redisSource).catch(closeDatabase) : undefined;
   if (redis) warnOfRedis(redis, topologyNeedingRedis(config), logger);
   const marks = redis && new RedisMarks(redis, Math.min(limits.markTtl, Math.ceil(retention.inbox / 2)), logger);
@@ -47,4 +56,14 @@ export function topologyNeedingRedis({ topologies }: Config): string | undefined
 export function requireRedisIfNeeded(config: Config, isGiven: boolean, cure: string): void {
   const topology = topologyNeedingRedis(config);
   if (topology && !isGiven) throw new UsageError(`${topology} writes to Redis: ${cure}`);
+}
+
+function topicNeedingRegistry({ topologies }: Config): string | undefined {
+  return topologies.flatMap(({ pipelines }) => pipelines).find(({ wire }) => wire.registry)?.topic;
+}
+
+/** The same for the schema registry. */
+export function requireRegistryIfNeeded(config: Config, isGiven: boolean, cure: string): void {
+  const topic = topicNeedingRegistry(config);
+  if (topic && !isGiven) throw new UsageError(`${topic} has format: registry: ${cure}`);
 }

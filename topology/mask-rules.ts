@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { fieldOf, pathOf, type MaskRules, type StandIn } from '../codec/mask.ts';
+import { fieldOf, type MaskRules, type StandIn } from '../codec/mask.ts';
 import { DEFAULT_HEADERS } from '../codec/metadata.ts';
+import { presetFor } from '../codec/presets.ts';
 import { swappedRecord } from '../codec/swapped-record.ts';
 import type { StreamRecord } from '../core/record.ts';
 import type { Config } from './config/config.ts';
@@ -17,19 +18,24 @@ export interface Mask {
 
 export function maskRules({ topologies, disabledTopologies, settings }: Config, topic: string): Required<MaskRules> {
   const masks = [...topologies, ...disabledTopologies].flatMap((each) => each.declaration.mask?.(each.settings) ?? []);
-  const envelope = settings.topics[topic]?.metadata.payload?.body ?? '';
+  const { payloadPaths } = presetFor(settings.topics[topic]?.metadata ?? {});
   const paths = (kind: 'keep' | 'show') =>
-    masks.flatMap((mask) => mask[kind]?.[topic] ?? []).map((field) => fieldOf(`${envelope}.${field}`));
+    masks
+      .flatMap((mask) => mask[kind]?.[topic] ?? [])
+      .flatMap((field) => payloadPaths.map((path) => fieldOf(`${path}.${field}`)));
   const standIns = masks.flatMap(({ swap = {} }) => Object.entries(swap));
   return { keep: paths('keep'), show: paths('show'), swap: new Map(standIns.map(([name, by]) => [fieldOf(name), by])) };
+}
+
+/** A record of a topic as declared, decoded by the registry where that is its format. Only then can it be masked. */
+export async function readableRecord(config: Config, topic: string, record: StreamRecord): Promise<StreamRecord> {
+  return config.settings.topics[topic]?.format === 'registry' ? config.schemaRegistry.readable(record) : record;
 }
 
 /** Masks the records of one dump, and keeps their metadata. A dead letter goes by the rules of the topic it came from. */
 export function dumpMask(config: Config, secret: Buffer = randomBytes(32)): (record: StreamRecord) => StreamRecord {
   const topics = Object.entries(config.settings.topics);
-  const mapped = topics
-    .flatMap(([, { metadata }]) => Object.values({ ...metadata, payload: undefined }))
-    .flatMap((place) => (!place ? [] : 'header' in place ? pathOf(place.header) : place.body));
+  const mapped = topics.flatMap(([, { metadata }]) => presetFor(metadata).fields);
   const metadata = [...Object.values(DEFAULT_HEADERS).flat(), ...mapped].map(fieldOf);
   return (record) => {
     const topic = record.headers.findLast(([name]) => name === 'x-source-topic')?.[1]?.toString() ?? record.topic;

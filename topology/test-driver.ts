@@ -11,7 +11,7 @@ import type { EventResult } from './report.ts';
 import type { Topology } from './topology.ts';
 
 export interface TestRecord {
-  readonly key?: string | null;
+  readonly key?: string | Buffer | null;
   /** The `EventType` header. */
   readonly type?: string;
   /** Sent as JSON. A string or a Buffer is sent as it is, and null is a tombstone. */
@@ -32,7 +32,7 @@ export interface TestDriver extends Sql {
   send(topic: string, ...records: readonly TestRecord[]): Promise<string[]>;
   /** Moves the clock on, by a time such as `30s` or `2h`, making every attempt that falls due on the way. */
   advance(time: string): Promise<void>;
-  /** The events published so far, oldest first. */
+  /** The events published so far, oldest first. A tombstone's payload is null. */
   output(): Promise<{ topic: string; key: string; type: string; payload: unknown; headers: Record<string, string> }[]>;
   waiting(): Promise<(Unfinished & { waitFor: string; attempts: number })[]>;
   /** The open ones. */
@@ -55,20 +55,31 @@ SET search_path = public, pin_test, pg_catalog`;
 /** Starts a topology on the embedded Postgres. `config` is what a config file would hold. */
 export async function testTopology(
   topology: Topology,
-  { config: document, redisUrl }: { readonly config?: object; readonly redisUrl?: string } = {},
+  {
+    config: document,
+    redisUrl,
+    schemaRegistryUrl,
+  }: { readonly config?: object; readonly redisUrl?: string; readonly schemaRegistryUrl?: string } = {},
 ): Promise<TestDriver> {
   // Declaring a topology should not load the engine.
   const { openEmbeddedDatabase } = await import('../core/embedded-database.ts');
   const { createLogger } = await import('../core/logger.ts');
-  const { openEngine, requireRedisIfNeeded } = await import('./engine.ts');
+  const { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded } = await import('./engine.ts');
   const { drainWaiting } = await import('./replay.ts');
 
   const config = resolveConfig(document, [{ ...topology, enabled: true }]);
   const [active] = config.topologies;
   if (!active) throw new UsageError(`The config disables ${topology.name}.`);
   requireRedisIfNeeded(config, Boolean(redisUrl), 'pass redisUrl');
+  requireRegistryIfNeeded(config, Boolean(schemaRegistryUrl), 'pass schemaRegistryUrl');
   const database = await openEmbeddedDatabase();
-  const engine = await openEngine({ config, database, redisUrl, logger: createLogger('silent', { write() {} }) });
+  const engine = await openEngine({
+    config,
+    database,
+    redisUrl,
+    schemaRegistryUrl,
+    logger: createLogger('silent', { write() {} }),
+  });
   try {
     await database.query(STOP_THE_CLOCK);
     await migrate(database, config.migrations);
@@ -120,12 +131,21 @@ export async function testTopology(
     },
 
     async output() {
-      const rows = await database.query<{ topic: string; key: string; headers: [string, string][]; payload: string }>(
-        'SELECT topic, key, headers::json, payload FROM pin_stream.outbox WHERE NOT dead_letter ORDER BY id',
-      );
+      const rows = await database.query<{
+        topic: string;
+        key: string;
+        headers: [string, string][];
+        payload: string | null;
+      }>('SELECT topic, key, headers::json, payload FROM pin_stream.outbox WHERE NOT dead_letter ORDER BY id');
       return rows.map(({ topic, key, headers: pairs, payload }) => {
         const headers = Object.fromEntries(pairs);
-        return { topic, key, type: headers.EventType ?? '', payload: parseExactly(payload), headers };
+        return {
+          topic,
+          key,
+          type: headers.EventType ?? '',
+          payload: payload === null ? null : parseExactly(payload),
+          headers,
+        };
       });
     },
 

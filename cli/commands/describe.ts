@@ -30,11 +30,12 @@ function asText(topology: ActiveTopology): string[] {
   const time = (count: number) => (ms(ms(count) as ms.StringValue) === count ? ms(count) : `${count}ms`);
   return [
     `${name} (group ${group})`,
-    ...pipelines.flatMap(({ topic, eventTypes, stages, sink, publishes }) => [
+    ...pipelines.flatMap(({ topic, metadata, format, eventTypes, stages, sink, publishes }) => [
       `  ${topic}`,
       ...(eventTypes.length > 0 ? [`    events: ${eventTypes.join(', ')}`] : []),
       `    ${[...stages, sink].join(' → ')}`,
       ...(publishes.length > 0 ? [`    publishes: ${publishes.join(', ')}`] : []),
+      `    metadata: ${typeof metadata === 'string' ? metadata : JSON.stringify(metadata)}, format: ${format}`,
     ]),
     `  dead letters: ${deadLetterTopic}`,
     `  startFrom: ${startFrom instanceof Date ? startFrom.toISOString() : startFrom}`,

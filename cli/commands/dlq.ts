@@ -5,7 +5,7 @@ import { UsageError } from '../../core/errors.ts';
 import { counted, type Answer } from '../../core/text.ts';
 import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
 import { requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
-import { maskRules } from '../../topology/mask-rules.ts';
+import { maskRules, readableRecord } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { wholeNumber } from '../arguments.ts';
 import { command, generalCommand } from '../command.ts';
@@ -78,7 +78,8 @@ async function show({ config, engine }: Invocation, id: string, { unmask }: { un
   const found = await readLetter((await engine()).database, id);
   if (!found) throw new UsageError(`No dead letter has the id ${id}`);
   const { record: stored, ...letter } = unmask ? found : maskedLetter(found);
-  const record = unmask ? unmaskedRecord(stored) : maskedRecord(stored, maskRules(config, letter.pipeline));
+  const readable = await readableRecord(config, letter.pipeline, stored);
+  const record = unmask ? unmaskedRecord(readable) : maskedRecord(readable, maskRules(config, letter.pipeline));
 
   const text = (value: unknown) => (typeof value === 'string' ? value : stringify(value));
   const row = (FIELD: string, value: unknown) => ({ FIELD, VALUE: value instanceof Date ? value : text(value) });

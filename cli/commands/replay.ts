@@ -4,7 +4,7 @@ import { UsageError } from '../../core/errors.ts';
 import { createLogger } from '../../core/logger.ts';
 import type { Answer } from '../../core/text.ts';
 import { migrate } from '../../state/migrate.ts';
-import { openEngine, requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
+import { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded, type Engine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
 import { openDatabase } from '../../topology/connections.ts';
@@ -21,6 +21,7 @@ interface Flags {
   readonly database?: string;
   readonly dataDir?: string;
   readonly redis?: string;
+  readonly schemaRegistry?: string;
   readonly out?: string;
   readonly outcomes?: string;
 }
@@ -32,6 +33,7 @@ export default () =>
     .option('--database <url>', 'a Postgres server in place of the embedded one; DATABASE_URL is never read')
     .addOption(new Option('--data-dir <folder>', 'keep the embedded database here').conflicts('database'))
     .option('--redis <url>', 'deduplicate through Redis; REDIS_URL is never read')
+    .option('--schema-registry <url>', 'for topics with format: registry; SCHEMA_REGISTRY_URL is never read')
     .option('--out <file>', 'write outgoing and DLQ records as a dump, instead of leaving them in the outbox')
     .option('--outcomes <file>', 'write one JSON line for each outcome');
 
@@ -41,6 +43,7 @@ async function replayDumps(
   flags: Flags,
 ): Promise<Answer> {
   requireRedisIfNeeded(config, Boolean(flags.redis), 'pass --redis');
+  requireRegistryIfNeeded(config, Boolean(flags.schemaRegistry), 'pass --schema-registry');
   if (flags.database === '') throw new UsageError('--database is empty: give a postgres:// URL');
   if (flags.out === '-' || flags.outcomes === '-')
     throw new UsageError('The counts go to standard output: name a file for --out and --outcomes');
@@ -50,7 +53,14 @@ async function replayDumps(
     const records = await begun(input.chunks);
     const database = flags.database ? openDatabase(config, flags.database) : await openEmbeddedDatabase(flags.dataDir);
     const logger = createLogger(logLevel ?? 'error');
-    const engine = await openEngine({ config, logger, database, redisUrl: flags.redis, redisSource: '--redis' });
+    const engine = await openEngine({
+      config,
+      logger,
+      database,
+      redisUrl: flags.redis,
+      redisSource: '--redis',
+      schemaRegistryUrl: flags.schemaRegistry,
+    });
     const result = await measure(engine, paths, flags, () => replay(engine, records)).finally(() => engine.close());
     if (input.unreadable > 0) process.exitCode = 1;
     return answer({ ...result, unreadable: input.unreadable });

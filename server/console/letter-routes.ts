@@ -2,7 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { isLetterId, readLetter, searchLetters, type DeadLetter } from '../../state/dead-letter-search.ts';
 import type { Engine } from '../../topology/engine.ts';
-import { maskRules } from '../../topology/mask-rules.ts';
+import { maskRules, readableRecord } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { maskedLetter, maskedRecord } from '../../codec/masked-record.ts';
 import { HttpError } from '../../core/errors.ts';
@@ -32,7 +32,8 @@ export function letterRoutes(app: FastifyInstance, engine: Engine): void {
     const found = await readLetter(database, request.params.id);
     if (!found) throw new HttpError(404, 'NOT_FOUND', 'No dead letter has this id.');
     const letter = maskedLetter(found);
-    const shown = maskedRecord(found.record, maskRules(engine.config, found.pipeline));
+    const readable = await readableRecord(engine.config, found.pipeline, found.record);
+    const shown = maskedRecord(readable, maskRules(engine.config, found.pipeline));
     const record = indented({ ...shown, headers: shown.headers.map((header) => header.join(': ')) });
     return { ...rowOf(letter), details: letter.details && indented(letter.details), record };
   });

@@ -53,8 +53,22 @@ test('a bigint is written as an exact number, and null as null', async () => {
 test.each([
   ['a key that is no string', { key: 42 }, 'HANDLER_FAILED'],
   ['an undeclared topic', { topic: 'elsewhere' }, 'HANDLER_FAILED'],
+  ['a MessageId of its own', { headers: { messageid: 'm' } }, 'HANDLER_FAILED'],
+  ['a header that is no string', { headers: { Count: 1 } }, 'HANDLER_FAILED'],
+  ['both a payload and tombstone', { tombstone: true }, 'HANDLER_FAILED'],
   ['too many bytes', { payload: { text: '€'.repeat(400) } }, 'EVENT_TOO_LARGE'],
 ])('an event with %s fails its cause, and its siblings are not published', async (_, fields, code) => {
   const entry = await publish([placed, { ...placed, ...fields }], { config: { kafka: { maxRecordBytes: 1000 } } });
   expect([verdict(entry), entry.outgoing]).toEqual([code, []]);
+});
+
+test("headers are added, and may replace the cause's", async () => {
+  const { outgoing } = await publish([
+    { ...placed, headers: { Tenant: 'a"b', correlationid: 'c', Absent: undefined } },
+  ]);
+  expect(JSON.parse(outgoing[0].headers).slice(4)).toEqual([
+    ['CreatedAt', EVENT_TIME],
+    ['Tenant', 'a"b'],
+    ['correlationid', 'c'],
+  ]);
 });

@@ -136,3 +136,18 @@ export const wrongUses = () => {
   // @ts-expect-error: the state is written for other events
   pipeline('in', { state: totals }, (records$) => records$.pipe(decode(z.string()), apply(() => done)));
 };
+
+pipeline('in', keyed, (records$) =>
+  records$.pipe(
+    decode(schemas, { key: ({ id }) => id, tombstones: 'Deleted' }),
+    apply((event) => {
+      is<'Opened' | 'Credited' | 'Deleted'>()(event.type);
+      if (event.type === 'Deleted') is<null>()(event.payload);
+      else is<string>()(event.payload.id);
+      return { ...done, events: [1] };
+    }),
+    fanOut(['out'], () => [{ topic: 'out', key: 'a', type: 'T', tombstone: true, headers: { Why: 'gone' } }]),
+    // @ts-expect-error: neither a payload nor a tombstone
+    fanOut(['out'], () => [{ topic: 'out', key: 'a', type: 'T' }]),
+  ),
+);

@@ -90,7 +90,8 @@ export class Decider {
   }
 
   #wasHandled(delivery: Delivery): boolean {
-    return this.#seen.has(delivery.inboxId ?? '') || this.#letters.isDiscarded(delivery);
+    const { inboxId = '', formerInboxId = '' } = delivery;
+    return this.#seen.has(inboxId) || this.#seen.has(formerInboxId) || this.#letters.isDiscarded(delivery);
   }
 
   /** Returns whether the key's stored events are due for another try. */
@@ -140,6 +141,7 @@ export class Decider {
     if (inboxId && decision !== DUPLICATE && decision !== FILTERED) {
       this.#seen.add(inboxId);
       this.#marks.push(inboxId);
+      if (delivery.formerInboxId) this.#marks.push(delivery.formerInboxId);
     }
     this.#letters.close(delivery, decision.outcome === 'skipped-stale' ? 'superseded' : 'resolved');
     if (decision.supersedes) this.#letters.supersede(delivery);

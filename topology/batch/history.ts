@@ -47,7 +47,8 @@ export async function readHistory(
   const keys = hasWaiting || hasDeadLetters ? [...new Set(open.map(({ key }) => key))] : [];
   const waiting = hasWaiting ? await lockWaiting(sql, pipeline, keys) : [];
   const waitingIds = waiting.map(({ id }) => id);
-  for (const id of await findInInbox(sql, [...inboxIds(open), ...waitingIds])) seen.add(id);
+  const formerIds = open.map(({ formerInboxId }) => formerInboxId).filter((id) => id !== undefined);
+  for (const id of await findInInbox(sql, [...inboxIds(open), ...formerIds, ...waitingIds])) seen.add(id);
   // An event that was waiting a moment ago may be a dead letter by now.
   if (!hasDeadLetters && !hasWaiting && !withClosedLetters)
     return { epoch, seen, waiting, letters: [], withholdsEvents };

@@ -1,7 +1,8 @@
 import type { z } from 'zod';
 import { UsageError } from '../../core/errors.ts';
 import type { WireSettings } from '../../operators/delivery.ts';
-import { MetadataReader } from '../../codec/metadata.ts';
+import { presetFor, type MetadataSetting } from '../../codec/presets.ts';
+import { SchemaRegistry } from '../../codec/registry/registry.ts';
 import type { Migrations } from '../../state/migrate.ts';
 import { engineMigrations } from '../../state/migrations/index.ts';
 import type { PipelineId } from '../../state/stored-record.ts';
@@ -18,6 +19,8 @@ export interface ActivePipeline extends PipelineId {
   readonly waitDelays: readonly number[];
   /** Whether it publishes nothing while its topology recovers from a restore. */
   readonly withholdsEvents: boolean;
+  /** As the config gives it. */
+  readonly metadata: MetadataSetting;
   readonly wire: WireSettings;
 }
 
@@ -38,6 +41,8 @@ export interface Config {
   readonly disabledTopologies: readonly ActiveTopology[];
   /** The engine's, then those of the topologies that run. */
   readonly migrations: readonly Migrations[];
+  /** Shared by the topics with `format: registry`. The engine gives it its URL. */
+  readonly schemaRegistry: SchemaRegistry;
   /** The name on the cluster of a topic as declared. */
   readonly topicName: (declared: string) => string;
 }
@@ -52,7 +57,8 @@ export function resolveConfig(document: unknown, declared: readonly Topology[]):
   if (!parsed.success) throw new UsageError(parsed.error.issues.slice(0, 3).map(describeIssue).join('; '));
   const settings = parsed.data;
   const topicName = (name: string) => settings.topics[name]?.name ?? name;
-  const all = declared.map((topology) => activate(topology, settings, topicName));
+  const schemaRegistry = new SchemaRegistry();
+  const all = declared.map((topology) => activate(topology, { settings, topicName, schemaRegistry }));
   refuseUnknownTopics(settings, all);
 
   const topologies = all.filter(({ enabled }) => enabled);
@@ -67,15 +73,25 @@ export function resolveConfig(document: unknown, declared: readonly Topology[]):
     'Two sets of migrations are named',
     migrations.map(({ name }) => name),
   );
-  return { settings, topologies, disabledTopologies: all.filter(({ enabled }) => !enabled), migrations, topicName };
+  return {
+    settings,
+    topologies,
+    disabledTopologies: all.filter(({ enabled }) => !enabled),
+    migrations,
+    topicName,
+    schemaRegistry,
+  };
 }
 
-function activate(declaration: Topology, all: Settings, topicName: Config['topicName']): ActiveTopology {
+function activate(
+  declaration: Topology,
+  { settings: all, topicName, schemaRegistry }: Pick<Config, 'settings' | 'topicName' | 'schemaRegistry'>,
+): ActiveTopology {
   const { name } = declaration;
   const settings = all.topologies[name] as TopologySettings;
   const deadLetterTopic = topicName(declaration.deadLetterTopic);
   const pipelines = declaration.pipelines(settings).map((pipeline): ActivePipeline => {
-    const { metadata, maxEventBytes, ignoreEventTypes } = all.topics[pipeline.topic] ?? topicSettings.parse({});
+    const { metadata, format, maxEventBytes, ignoreEventTypes } = all.topics[pipeline.topic] ?? topicSettings.parse({});
     return {
       topology: name,
       pipeline: pipeline.topic,
@@ -85,8 +101,10 @@ function activate(declaration: Topology, all: Settings, topicName: Config['topic
       deadLetterTopic,
       waitDelays: settings.waitDelays,
       withholdsEvents: declaration.recovery?.withholdsEvents ?? false,
+      metadata,
       wire: {
-        metadata: new MetadataReader(metadata),
+        metadata: presetFor(metadata).reader,
+        registry: format === 'registry' ? schemaRegistry : undefined,
         maxEventBytes,
         maxOutgoingBytes: all.kafka.maxRecordBytes,
         ignoreEventTypes: new Set(ignoreEventTypes),
@@ -150,6 +168,12 @@ function refuseRepeats(fault: string, names: readonly string[]): void {
 }
 
 function describeIssue(issue: z.core.$ZodIssue): string {
+  if (issue.code === 'invalid_union' && issue.message === 'Invalid input') {
+    // The option that got inside the value is the one that was meant.
+    const issues = issue.errors.flat();
+    const meant = issues.find(({ path, code }) => path.length > 0 || code === 'unrecognized_keys') ?? issues[0];
+    if (meant) return describeIssue({ ...meant, path: [...issue.path, ...meant.path] });
+  }
   if (issue.code === 'unrecognized_keys')
     return issue.keys.map((key) => `${[...issue.path, key].join('.')}: unknown key`).join('; ');
   return `${issue.path.join('.') || 'the top level'}: ${issue.message.replace('Invalid input: ', '')}`;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { TOPIC_NAME } from '../../kafka/topic-name.ts';
 import { METADATA_FIELDS, type MetadataField } from '../../codec/metadata.ts';
+import { PRESET_NAMES } from '../../codec/presets.ts';
 import type { Topology } from '../topology.ts';
 import { age, delay, size, timeout } from './units.ts';
 
@@ -18,12 +19,17 @@ const place = z.union([z.strictObject({ header: z.string().min(1) }), inBody], {
   error: 'expected { header: NAME } or { body: PATH }',
 });
 const places = Object.fromEntries(METADATA_FIELDS.map((field) => [field, place.optional()]));
+const mapping = z.strictObject({
+  ...(places as Record<MetadataField, z.ZodOptional<typeof place>>),
+  payload: inBody.optional(),
+});
 
 export const topicSettings = keys({
   name: topicName.optional().describe('The name on your cluster'),
   maxEventBytes: size.prefault('1MiB').describe('A larger value is dead-lettered unread'),
   ignoreEventTypes: z.array(z.string()).default([]).describe('Event types to pass over'),
-  metadata: keys({ ...(places as Record<MetadataField, z.ZodOptional<typeof place>>), payload: inBody.optional() }),
+  metadata: section(z.union([z.enum(PRESET_NAMES), mapping])).describe('A preset, or the place of each field'),
+  format: z.enum(['json', 'registry']).default('json').describe('registry: Avro, Protobuf or JSON Schema, by its id'),
 });
 
 /** The settings that a running worker takes over. */

@@ -1,0 +1,22 @@
+/** How deep the objects and arrays of a value may nest. Protobuf's own parsers stop at the same depth. */
+export const MAX_NESTING = 100;
+
+/** Why a record's bytes give no value. The message is a dead letter's reason, so it never quotes them. */
+export class Unreadable extends Error {
+  readonly code: string;
+
+  constructor(reason: string, code = 'MALFORMED_EVENT') {
+    super(reason);
+    this.code = code;
+  }
+}
+
+export const NOT_JSON = new Unreadable('The value is not JSON in UTF-8.');
+export const TOO_DEEP = new Unreadable(`The value is nested deeper than the limit of ${MAX_NESTING} levels.`);
+
+/** Bytes that break their writer's schema at `path`. */
+export class Misfit extends Error {
+  constructor(path: readonly (string | number)[], fault: string) {
+    super(`${path.length > 0 ? `the field ${path.join('.').slice(0, 300)}` : 'it'} ${fault}`);
+  }
+}

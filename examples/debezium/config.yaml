@@ -1,0 +1,4 @@
+module: ./replica.ts
+topics:
+  shop.public.products:
+    metadata: debezium
