@@ -16,6 +16,8 @@ export interface RunOptions {
   readonly logger: Logger;
   readonly migrate: boolean;
   readonly createTopics?: boolean;
+  /** Whether the process is the worker's alone, so that it may set what is global. */
+  readonly ownsProcess?: boolean;
   readonly signal: AbortSignal;
   /** Called just before the worker starts. */
   readonly onListening: (worker: Worker, port: number) => void;
@@ -52,7 +54,7 @@ async function serve(config: Config, options: RunOptions): Promise<void> {
   try {
     const worker = new Worker(engine, { kafka, migrate, createTopics });
     const server = createServer(worker, { name, kafka, adminToken: http.adminToken });
-    const stopTracing = traces && (await import('./telemetry/tracing.ts')).startTracing(engine, traces, name, env);
+    const stopTracing = traces && (await import('./telemetry/tracing.ts')).startTracing(engine, traces, options);
     try {
       const port = await listen(server, http);
       options.onListening(worker, port);

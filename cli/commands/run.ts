@@ -22,6 +22,7 @@ async function run({ program, flags, config }: Invocation, own: { createTopics?:
     ...own,
     name: program.name,
     env: process.env,
+    ownsProcess: true,
     logger,
     signal: stopping.signal,
     onListening: (worker) => watchConfig(worker, flags.config, program.topologies),

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { getNumberFromEnv } from '@opentelemetry/core';
+import { diag, DiagLogLevel } from '@opentelemetry/api';
+import { getNumberFromEnv, setGlobalErrorHandler } from '@opentelemetry/core';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
 import {
@@ -27,10 +28,18 @@ const FLUSH_LIMIT_MS = 3000;
 export function startTracing(
   { processor, logger }: Engine,
   settings: TraceSettings,
-  name: string,
-  env: NodeJS.ProcessEnv,
+  { name, env, ownsProcess }: { name: string; env: NodeJS.ProcessEnv; ownsProcess?: boolean },
 ): () => Promise<void> {
   const complain = (err: unknown) => logger.warn({ err }, 'spans are not exported');
+  if (ownsProcess) {
+    // Only this global logger hears of spans that overflow the queue. A failed export is logged by the exporter.
+    const ignore = () => {};
+    setGlobalErrorHandler(ignore);
+    diag.setLogger(
+      { error: complain, warn: complain, info: ignore, debug: ignore, verbose: ignore },
+      DiagLogLevel.WARN,
+    );
+  }
   const provider = withEnv(env, () => createProvider(settings, name, complain));
   const tracer = provider.getTracer('@pin/stream');
   const subscription = processor.reports$.subscribe((batch) => traceBatch(tracer, batch));

@@ -5,8 +5,8 @@ import { Worker } from '../../topology/worker.ts';
 import { sharedUrl } from '../services/service.ts';
 
 /** The HTTP server of a worker that has not been started, for `inject`. */
-export function idleServer(engine: Engine, adminToken?: string) {
-  const kafka = { ...kafkaConnection(sharedUrl('kafka')), requestTimeout: engine.config.settings.kafka.requestTimeout };
+export function idleServer(engine: Engine, adminToken?: string, brokers = sharedUrl('kafka')) {
+  const kafka = { ...kafkaConnection(brokers), requestTimeout: engine.config.settings.kafka.requestTimeout };
   const worker = new Worker(engine, { kafka, migrate: false, createTopics: false });
   return Object.assign(createServer(worker, { name: 'pin-stream', kafka, adminToken }), { worker });
 }

@@ -9,6 +9,9 @@ export function configFlagFor(module: string): string[] {
   const folder = scratchDirectory('own-topology');
   const source = readFileSync(join(checkout, module), 'utf8');
   writeFileSync(join(folder, 'own.mts'), source.replace('@pin/stream', cliPath.replace('identity/bin.', 'index.')));
+  for (const [, sibling] of source.matchAll(/from '\.\/(.+)'/g))
+    writeFileSync(join(folder, sibling), readFileSync(join(checkout, module, '..', sibling)));
+  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }');
   writeFileSync(join(folder, 'config.yaml'), 'module: ./own.mts');
   symlinkSync(join(checkout, 'node_modules'), join(folder, 'node_modules'));
   return ['--config', join(folder, 'config.yaml')];

@@ -100,11 +100,12 @@ test.each([
 });
 
 test("with Kafka down, the groups name the problem and the worker's figures still come", async () => {
-  const brokers = process.env.KAFKA_BROKERS;
-  process.env.KAFKA_BROKERS = `127.0.0.1:${await freePort()}`;
-  const groups = await read('groups').finally(() => (process.env.KAFKA_BROKERS = brokers));
+  const cutOff = idleServer(pipelines.engine, 's3cret', `127.0.0.1:${await freePort()}`);
+  const headers = { authorization: 'Bearer s3cret' };
+  const ask = async (path) => (await cutOff.inject({ url: `/console/api/${path}`, headers })).json();
+  const [groups, worker] = await Promise.all([ask('groups'), ask('worker')]).finally(() => cutOff.close());
   expect(groups.problem ?? groups.figures[0].problem).toMatch(/ECONNREFUSED|no answer/);
-  expect((await read('worker')).figures.topologies).toHaveLength(2);
+  expect(worker.figures.topologies).toHaveLength(2);
 });
 
 test('the page comes under a strict policy, and not at all without ADMIN_TOKEN', async () => {
