@@ -21,6 +21,7 @@ export { int64 } from './codec/int64.ts';
 export { versionGuard } from './operators/version-guard.ts';
 export type { Migrations } from './state/migrate.ts';
 export type { LoadedState, State } from './state/state.ts';
+export { rows } from './state/rows.ts';
 export { compositeKey } from './state/table-key.ts';
 export { table, type Row, type Table } from './state/table.ts';
 export { pipeline, type Pipeline } from './topology/pipeline.ts';

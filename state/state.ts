@@ -16,6 +16,8 @@ export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
   readonly redisOnly?: boolean;
   /** A batch forbids sequential scans, hash joins and merge joins. Set this if `load` or `save` has SQL that needs them. */
   readonly usesScans?: boolean;
+  /** The tables that it uses. At start-up, their declarations are checked against the database. */
+  readonly tables?: readonly Checkable[];
   /**
    * Locks and reads all that `events` may need. `sql` is the batch's transaction. Unless Postgres blames the data,
    * a rejection of `load` or `save` is an outage: the partition pauses and tries again.
@@ -32,4 +34,9 @@ export interface LoadedState<View, Change, Event> {
   keep(change: Change, event: Event): void;
   /** Writes the changes that were kept. The commit follows. */
   save(): Promise<void>;
+}
+
+export interface Checkable {
+  /** Throws a `UsageError` if the declaration cannot work on this database. Resolves to what is merely doubtful. */
+  check(sql: Sql): Promise<string[]>;
 }

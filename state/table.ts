@@ -1,12 +1,13 @@
 import type { Sql } from '../core/database.ts';
 import { asHandler } from '../core/failure.ts';
+import { checkTable } from './check-table.ts';
 import type { AnyRow, Columns, RowOf } from './column.ts';
 import { LockedRows } from './locked-rows.ts';
-import type { State } from './state.ts';
+import type { Checkable, State } from './state.ts';
 import { StoredTable } from './stored-table.ts';
 
 /** A keyed table. As a pipeline's state, a rule sees the row of the event's key, and returns a row, or null to delete. */
-export interface Table<Row> extends State<Row | undefined, Row | null> {
+export interface Table<Row> extends State<Row | undefined, Row | null>, Checkable {
   /** Reads the rows whose `column` holds one of `values`, and locks them in the order of the key. */
   lock(sql: Sql, column: keyof Row & string, values: Iterable<string>): Promise<Row[]>;
   insert(sql: Sql, rows: readonly Row[]): Promise<void>;
@@ -16,6 +17,9 @@ export interface Table<Row> extends State<Row | undefined, Row | null> {
 
 /** The type of a table's rows. */
 export type Row<Declared> = Declared extends Table<infer Stored> ? Stored : never;
+
+/** What stands behind each `Table`. */
+export const storedTables = new WeakMap<object, StoredTable>();
 
 /** Declares the columns that a pipeline uses of a table that its migrations create. `key` must be unique. */
 export function table<const Declared extends Columns>(declaration: {
@@ -30,6 +34,10 @@ export function table<const Declared extends Columns>(declaration: {
   });
 
   const self: Table<AnyRow> = {
+    get tables() {
+      return [self];
+    },
+    check: (sql) => checkTable(sql, stored),
     lock: (sql, column, values) => stored.lock(sql, column, [...new Set(values)]),
     insert: (sql, rows) => stored.insert(sql, rows),
     // Other statements may have changed the rows since their lock, so no value is taken to be stored already.
@@ -55,5 +63,6 @@ export function table<const Declared extends Columns>(declaration: {
       };
     },
   };
+  storedTables.set(self, stored);
   return self as Table<RowOf<Declared>>;
 }

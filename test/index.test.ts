@@ -9,7 +9,7 @@ const exported = parseSync(read('index.ts'), { syntax: 'typescript' })
   .map(({ orig, exported: alias }) => (alias ?? orig).value);
 
 test('the public API is this, and stays under 50 names', () => {
-  const values = `apply command compositeKey createCli decimal decode dedupe fanOut guid HttpError int64 parsers pipeline Random startWorker table
+  const values = `apply command compositeKey createCli decimal decode dedupe fanOut guid HttpError int64 parsers pipeline Random rows startWorker table
     testTopology topology UsageError versionGuard`;
   const types = `BatchReport Context Decision EventOf Explain HoldUp LoadedState Migrations Outgoing Pipeline Route Row
     Samples Sql State StreamEvent StreamRecord Table TestDriver TestRecord Topology`;
@@ -46,4 +46,8 @@ test('the tutorial shows the files of the example, whose topology has under 60 l
     expect(read('docs/writing-a-topology.md')).toContain(`\n${read(`examples/orders/${file}`)}\`\`\`\n`);
   expect(read('examples/orders/orders.ts').split('\n').length).toBeLessThan(60);
   expect(read('examples/orders/orders.ts')).not.toMatch(/\bas\b/);
+});
+
+test('the page on state shows the transfers example', () => {
+  expect(read('docs/state.md')).toContain(`\n${read('examples/transfers/transfers.ts')}\`\`\`\n`);
 });

@@ -52,14 +52,27 @@ test('the Debezium example passes its test and replays its dump', async () => {
   expect(counts).toEqual({ created: 3, updated: 1, deleted: 1, 'no-op': 1 });
 });
 
+test('the transfers example passes its test, and replays its dump', async () => {
+  const cwd = join(shop, 'transfers');
+  cpSync(join(checkout, 'examples/transfers'), cwd, { recursive: true });
+  expect(await run(process.execPath, ['--test', '--test-reporter=tap'], { cwd })).toContain('# pass 1\n# fail 0\n');
+  const { outcomes } = await json(['replay', 'transfers.jsonl', '--config', 'config.yaml'], { ...installed, cwd });
+  const counts = Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]));
+  expect(counts).toEqual({ moved: 2, 'skipped-duplicate': 1, 'no-op': 1, 'dead-lettered': 1 });
+});
+
 test('a user who publishes declarations can name every type', async () => {
   mkdirSync(join(shop, 'library'));
-  cpSync(join(checkout, 'test/types/flow.ts'), join(shop, 'library/flow.ts'));
+  for (const file of ['flow.ts', 'rows.ts']) cpSync(join(checkout, 'test/types', file), join(shop, 'library', file));
   const options = `--strict --module nodenext --declaration --emitDeclarationOnly --outDir library --skipLibCheck --allowImportingTsExtensions`;
   const nodeTypes = ['--types', 'node', '--typeRoots', join(checkout, 'node_modules/@types')];
   const tsc = join(checkout, 'node_modules/.bin/tsc');
   expect(
-    await run(tsc, [...options.split(' '), ...nodeTypes, 'library/flow.ts', 'orders.ts', 'shop.ts'], { cwd: shop }),
+    await run(
+      tsc,
+      [...options.split(' '), ...nodeTypes, 'library/flow.ts', 'library/rows.ts', 'orders.ts', 'shop.ts'],
+      { cwd: shop },
+    ),
   ).toBe('');
 });
 

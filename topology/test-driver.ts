@@ -5,6 +5,7 @@ import type { StreamRecord } from '../core/record.ts';
 import { parseExactly, stringify } from '../codec/json.ts';
 import { Delivery } from '../operators/delivery.ts';
 import { migrate } from '../state/migrate.ts';
+import { checkTables } from './check-tables.ts';
 import { resolveConfig } from './config/config.ts';
 import { age } from './config/units.ts';
 import type { EventResult } from './report.ts';
@@ -83,6 +84,7 @@ export async function testTopology(
   try {
     await database.query(STOP_THE_CLOCK);
     await migrate(database, config.migrations);
+    await checkTables(engine);
   } catch (error) {
     await engine.close();
     throw error;

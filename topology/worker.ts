@@ -11,6 +11,7 @@ import { migrate, pendingMigrations } from '../state/migrate.ts';
 import type { PositionStore } from '../state/position-store.ts';
 import { postgresPositions } from '../state/postgres-positions.ts';
 import { redisPositions } from '../state/redis-positions.ts';
+import { checkTables } from './check-tables.ts';
 import { runChores } from './chores.ts';
 import { livesInRedis, type ActiveTopology, type Config } from './config/config.ts';
 import { contextOf } from './context.ts';
@@ -109,9 +110,11 @@ export class Worker {
     let [relaying, chores] = [Promise.resolve(), Promise.resolve()];
     try {
       this.#startReading('Redis');
-      await retryUntilDone('migrate', retryOptions, () =>
-        (this.#options.migrate ? migrate : pendingMigrations)(database, config.migrations),
-      );
+      await retryUntilDone('migrate', retryOptions, async () => {
+        if (this.#options.migrate) await migrate(database, config.migrations);
+        // Steps that someone else is yet to run may add what the declarations name.
+        if ((await pendingMigrations(database, config.migrations)).length === 0) await checkTables(this.engine);
+      });
       this.#enter('creating topics');
       if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
       this.#enter('running');

@@ -4,6 +4,7 @@ import { UsageError } from '../../core/errors.ts';
 import { createLogger } from '../../core/logger.ts';
 import type { Answer } from '../../core/text.ts';
 import { migrate } from '../../state/migrate.ts';
+import { checkTables } from '../../topology/check-tables.ts';
 import { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded, type Engine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
 import { topicName } from '../arguments.ts';
@@ -71,6 +72,7 @@ async function replayDumps(
 
 async function measure(engine: Engine, paths: string[], { out, outcomes }: Flags, work: () => Promise<void>) {
   await migrate(engine.database, engine.config.migrations);
+  await checkTables(engine);
   const counts = new OutcomeCounts();
   const recorded = async () => {
     const file = outcomes === undefined ? undefined : new OutcomeFile(outcomes, out ? [...paths, out] : paths);

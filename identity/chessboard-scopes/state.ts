@@ -18,6 +18,7 @@ const accessVersions = table({
 });
 
 export const projectState: State<ProjectView, ProjectChange, ProjectEvent> = {
+  tables: [projectVersions, accessVersions],
   async load(events, stores) {
     const { sql } = stores;
     const projects = await projectVersions.load(events, stores);

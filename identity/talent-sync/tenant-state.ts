@@ -8,6 +8,7 @@ import { SyncStates } from './sync-state.ts';
 import { companyName, type TenantChange, type TenantView } from './tenant-rule.ts';
 
 export const tenantState: State<TenantView, TenantChange, TenantEvent> = {
+  tables: [newCompanies],
   async load(events, { sql }) {
     const rows = await companies.lock(
       sql,

@@ -14,6 +14,7 @@ import { DEFAULT_ROLE, type UserChange, type UserView } from './user-rule.ts';
 
 export function userState(phoneRegion: CountryCode): State<UserView, UserChange, UserEvent> {
   return {
+    tables: [newUsers],
     async load(events, { sql }) {
       const rows = await users.lock(
         sql,
