@@ -6,6 +6,8 @@ const LAST_TIME = 8.64e15;
 const DAY_MS = 86_400_000;
 /** The calendar repeats after 400 years. Counting in those avoids the years that `Date.UTC` misreads or refuses. */
 const CYCLE_MS = 146_097 * DAY_MS;
+/** V8 reads these right, and faster. */
+const USUAL = /^[12]\d{3}-\d\d-\d\d [\d:.]+[+-]\d\d(:\d\d)?$/;
 const ISO = /^(\d+)-(\d\d)-(\d\d) (\d\d):(\d\d):(\d\d)(?:\.(\d{1,3})\d*)?([+-])(\d+)(?::(\d\d))?(?::(\d\d))?( BC)?$/;
 
 /** Its subclass adds private fields to an ordinary `Date`, at a small part of what a `WeakMap` would cost. */
@@ -52,6 +54,7 @@ export function spellLocalTime(time: Date): string {
 
 function millisecondsOf(text: string): number {
   if (text.endsWith('infinity')) return text.startsWith('-') ? -Infinity : Infinity;
+  if (USUAL.test(text)) return Date.parse(text);
   const parts = ISO.exec(text);
   if (!parts) throw new Error('Postgres sent a time that is not in the ISO DateStyle');
   const part = (index: number) => Number(parts[index] ?? 0);

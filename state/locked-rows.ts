@@ -40,9 +40,11 @@ export class LockedRows {
     const wanted = [...new Set(keys)].filter((key) => key !== null);
     const [column] = table.key.columns;
     if (column && wanted.every((key) => locked.#isPlain(locked.#tidy(key)))) {
-      for (const row of await table.lock(sql, column.name, wanted)) locked.#add([], row);
+      const rows = await table.lock(sql, column.name, wanted);
+      asHandler(() => rows.forEach((row) => locked.#add([], row)));
     } else {
-      for (const group of await table.lockAnySpelling(sql, wanted)) locked.#add(group.keys, group.row);
+      const groups = await table.lockAnySpelling(sql, wanted);
+      asHandler(() => groups.forEach((group) => locked.#add(group.keys, group.row)));
     }
     return locked;
   }
@@ -119,9 +121,7 @@ export class LockedRows {
   #snapshot(row: AnyRow): Snapshot {
     const values = this.#table.values.map((column) => {
       const value = row[column.name];
-      return typeof value === 'object' && value !== null
-        ? { text: asHandler(() => column.spell(value)) }
-        : (value as string | null);
+      return typeof value === 'object' && value !== null ? { text: column.spell(value) } : (value as string | null);
     });
     return { key: this.#table.key.of(row), values };
   }

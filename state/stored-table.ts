@@ -157,7 +157,8 @@ function flagsOf(values: RowChange['values']): string {
 /** Whether JavaScript cannot tell the stored value from the given one. The stored one then says more, and stays. */
 function readsAlike({ type }: Column, stored: string, text: string): string {
   if (type === 'timestamptz')
-    return `(${text} LIKE '%Z%' AND date_trunc('milliseconds', ${stored}) = ${text}::timestamptz)`;
+    return `(${stored} <> ${stored}::timestamptz(3) AND ${text} LIKE '%Z%'
+      AND date_trunc('milliseconds', ${stored}) = ${text}::timestamptz)`;
   if (type === 'json') return `(${text} IS NULL AND json_typeof(${stored}) = 'null')`;
   if (type !== 'jsonb') return 'false';
   return `(jsonb_typeof(${stored}) IN ('null', 'number') AND ${stored} = coalesce(${text}, 'null')::jsonb)`;
