@@ -52,6 +52,11 @@ export function isServerState({ code, file = '' }: pg.DatabaseError): boolean {
   return code === '2200H' || (code === '23514' && file === 'execPartition.c');
 }
 
+/** Whether Postgres has run out of disk, memory, transaction ids or the like. */
+export function isOutOfRoom(error: unknown): boolean {
+  return error instanceof pg.DatabaseError && /^(53|54000)/.test(error.code ?? '');
+}
+
 export function classifyFailure(error: unknown): FailureKind {
   if (error instanceof HandlerError) return 'data';
   if (error instanceof RaceError) return 'race';

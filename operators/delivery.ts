@@ -109,12 +109,13 @@ export class Delivery {
     };
   }
 
-  /** A rejection that quotes an error, with whatever it repeats of the record masked. */
+  /** One line about an error, with whatever it repeats of the record masked. */
+  describe(error: unknown): string {
+    return describeError(error, (text) => maskQuotesOf(this.record.value, text)).slice(0, 500);
+  }
+
   rejectionFor(code: string, error: unknown): { reject: string; reason: string } {
-    return {
-      reject: code,
-      reason: describeError(error, (text) => maskQuotesOf(this.record.value, text)).slice(0, 500),
-    };
+    return { reject: code, reason: this.describe(error) };
   }
 
   /** Forgets a try, so that what it made need not outlive the young generation of the heap. */

@@ -8,7 +8,7 @@ import type { StreamRecord } from '../core/record.ts';
 import type { Delivery, Step } from './delivery.ts';
 
 /** The operators in the only order that they may have. */
-export const STAGE_ORDER = ['decode', 'dedupe', 'versionGuard', 'apply', 'fanOut'] as const;
+export const STAGE_ORDER = ['decode', 'enrich', 'dedupe', 'versionGuard', 'apply', 'fanOut'] as const;
 
 export interface Stage {
   readonly name: (typeof STAGE_ORDER)[number];
@@ -16,6 +16,8 @@ export interface Stage {
   readonly subjects?: readonly string[];
   /** Whether `decode` reads a version. */
   readonly versioned?: boolean;
+  /** How many calls `enrich` makes at once. */
+  readonly concurrency?: number;
 }
 
 /** Told of each stage and of the stream that leads to it. It returns the stream that leads on. */
@@ -35,7 +37,7 @@ export function listenToStages<Result>(onStage: StageListener, declare: () => Re
 /** An operator that runs `step` on each element. A step that ends a record's way says why in `delivery.decision`. */
 export function stage<In, Out>(
   declared: Stage,
-  step: (element: In, delivery: Delivery) => Out | undefined,
+  step: (element: In, delivery: Delivery) => Out | undefined | Promise<Out | undefined>,
 ): OperatorFunction<In, Out> {
   return (source) => {
     if (!listener) throw new UsageError(`${declared.name}() belongs directly in the pipe of a pipeline().`);

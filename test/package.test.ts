@@ -7,6 +7,7 @@ import { sharedUrl } from './services/service.ts';
 import { runCli, startCli, type CliOptions } from './support/cli.ts';
 import { createDatabase } from './support/database.ts';
 import { connectKafka, uniqueName } from './support/kafka.ts';
+import { startPriceService } from './support/price-service.ts';
 import { eventually } from './support/until.ts';
 
 const shop = scratchDirectory('shop');
@@ -59,6 +60,21 @@ test('the transfers example passes its test, and replays its dump', async () => 
   const { outcomes } = await json(['replay', 'transfers.jsonl', '--config', 'config.yaml'], { ...installed, cwd });
   const counts = Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]));
   expect(counts).toEqual({ moved: 2, 'skipped-duplicate': 1, 'no-op': 1, 'dead-lettered': 1 });
+});
+
+test('the price lookup passes its test and replays its dump', async () => {
+  const cwd = join(shop, 'prices');
+  cpSync(join(checkout, 'examples/prices'), cwd, { recursive: true });
+  expect(await run(process.execPath, ['--test', '--test-reporter=tap'], { cwd })).toContain('# pass 1\n# fail 0\n');
+  const service = await startPriceService();
+  writeFileSync(
+    join(cwd, 'here.yaml'),
+    JSON.stringify({ module: './prices.ts', topologies: { prices: { service: service.url } } }),
+  );
+  const { outcomes } = await json(['replay', 'lines.jsonl', '--config', 'here.yaml'], { ...installed, cwd }).finally(
+    () => service.stop(),
+  );
+  expect(outcomes.map(({ outcome }) => outcome).sort()).toEqual(['dead-lettered', 'priced']);
 });
 
 test('a user who publishes declarations can name every type', async () => {

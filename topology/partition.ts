@@ -16,7 +16,7 @@ export class Partition {
   busy = false;
   revoked = false;
   /** Outages in a row, the cause of the last, and the time before which it is not tried again. */
-  outage: { failures: number; cause: string; retryAt: number } | undefined;
+  outage: { failures: number; cause: string; isPostgresFull: boolean; retryAt: number } | undefined;
   /** Since when it has had records that no batch has taken. */
   readySince = 0;
   readonly #records: StreamRecord[] = [];

@@ -8,18 +8,17 @@ import { Segment } from './segment.ts';
 
 export type DeclarePipe = (records$: Observable<unknown>) => Observable<unknown>;
 
-const STATELESS: readonly Stage['name'][] = ['decode', 'dedupe'];
+const STATELESS: readonly Stage['name'][] = ['decode', 'enrich', 'dedupe'];
 
 /** A declared pipe as a list of steps: the engine's stages, and the user's own operators between them. */
 export class Pipe {
   readonly stages: Stage[] = [];
-  /** A batch is waiting for one of its operators, so no other batch may enter. */
-  busy = false;
+  readonly #segments: Segment[];
   readonly #beforeState: Step[] = [];
   readonly #afterState: Step[] = [];
 
   constructor(topic: string, declare: DeclarePipe) {
-    const segments = [new Segment(topic, undefined)];
+    const segments = (this.#segments = [new Segment(topic, undefined)]);
     const parts: { source$: Observable<unknown>; step?: Step }[] = [];
     const end$ = listenToStages(
       (stage, step, source$) => {
@@ -42,30 +41,59 @@ export class Pipe {
     }
   }
 
-  /** Runs the steps that need no state, on one record after another. An outage leaves the rest unprepared. */
-  async prepare(deliveries: readonly Delivery[]): Promise<void> {
-    this.busy = true;
-    try {
-      for (const delivery of deliveries) {
-        try {
-          let element: unknown = { record: delivery.record };
-          for (const step of this.#beforeState) {
-            element = step(element, delivery);
-            if (element instanceof Promise) element = await element;
-            if (element === undefined) break;
-          }
-          delivery.event = element as StreamEvent | undefined;
-          delivery.remainingSteps = this.#afterState;
-        } catch (error) {
-          if (error instanceof OutageError) throw error;
-          deadLetter(delivery, error);
-        }
-        delivery.isPrepared = true;
-      }
-    } finally {
-      this.busy = false;
-    }
+  /** Whether one of the user's operators is waiting, so that another batch would have to queue behind it. */
+  get busy(): boolean {
+    return this.#segments.some(({ busy }) => busy);
   }
+
+  /** See `Pipeline.prepare`. Records overlap only as far as `enrich` allows. */
+  async prepare(deliveries: readonly Delivery[], until: number): Promise<void> {
+    const width = Math.max(1, ...this.stages.map(({ concurrency = 1 }) => concurrency));
+    const failures: unknown[] = [];
+    let underWay = 0;
+    let onEnd = () => {};
+    const oneEnds = () => new Promise<void>((resolve) => (onEnd = resolve));
+    for (const delivery of deliveries) {
+      if (delivery.isPrepared) continue;
+      const rest = this.#advance(delivery, { record: delivery.record }, 0, failures);
+      if (rest) {
+        underWay++;
+        void rest.then(() => {
+          underWay--;
+          onEnd();
+        });
+        if (underWay >= width) await oneEnds();
+      }
+      if (failures.length > 0 || (rest && performance.now() > until)) break;
+    }
+    while (underWay > 0) await oneEnds();
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** Runs the steps from `first` on, and returns a promise only if one of them has to wait. It never throws. */
+  #advance(delivery: Delivery, element: unknown, first: number, failures: unknown[]): Promise<void> | void {
+    try {
+      for (let index = first; index < this.#beforeState.length && element !== undefined; index++) {
+        element = this.#beforeState[index]!(element, delivery);
+        if (!(element instanceof Promise)) continue;
+        return element.then(
+          (next) => this.#advance(delivery, next, index + 1, failures),
+          (error: unknown) => fail(delivery, error, failures),
+        );
+      }
+    } catch (error) {
+      return fail(delivery, error, failures);
+    }
+    delivery.event = element as StreamEvent | undefined;
+    delivery.remainingSteps = this.#afterState;
+    delivery.isPrepared = true;
+  }
+}
+
+function fail(delivery: Delivery, error: unknown, failures: unknown[]): void {
+  if (isUsageError(error) || error instanceof OutageError) return void failures.push(error);
+  deadLetter(delivery, error);
+  delivery.isPrepared = true;
 }
 
 /** Runs the rest of a prepared event's pipe against `view`. An event that does not reach the end publishes nothing. */
@@ -92,7 +120,7 @@ function checkOrder(topic: string, stages: readonly Stage[]): void {
   const refuse = (fault: string) =>
     new UsageError(`The pipeline of ${topic} ${fault}. The order is ${STAGE_ORDER.join(', ')}.`);
   names.reduce((before, name) => {
-    if (name === before) throw refuse(`has ${name}() twice`);
+    if (name === before && name !== 'enrich') throw refuse(`has ${name}() twice`);
     if (STAGE_ORDER.indexOf(name) < STAGE_ORDER.indexOf(before as Stage['name']))
       throw refuse(`has ${name}() after ${before}()`);
     return name;

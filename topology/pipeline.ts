@@ -10,14 +10,17 @@ export interface Pipeline {
   readonly topic: string;
   readonly state: State<unknown, unknown>;
   readonly stages: readonly Stage[];
-  /** Takes deliveries as far as they get without state. Each then has an event, a decision, or neither if filtered. */
-  prepare(deliveries: readonly Delivery[]): Promise<void>;
+  /**
+   * Takes deliveries as far as they get without state: each then has an event, a decision, or neither if filtered. An
+   * outage rejects, and leaves some unprepared. So may waiting past the time `until`, by `performance.now()`.
+   */
+  prepare(deliveries: readonly Delivery[], until?: number): Promise<void>;
 }
 
 /**
- * Declares what happens to a topic's records: `decode`, `dedupe`, `versionGuard`, `apply` and `fanOut`, in this order,
+ * Declares what happens to a topic's records: `decode`, `enrich`, `dedupe`, `versionGuard`, `apply` and `fanOut`, in this order,
  * of which `decode` and `apply` are required. Plain RxJS operators may stand between them, and see each record as a
- * stream of its own. Only those directly after `decode` may be asynchronous; `declare` is then called again for each
+ * stream of its own. Only those directly after `decode` or `enrich` may be asynchronous; `declare` is then called again for each
  * further batch in flight, so that batches share nothing.
  */
 export function pipeline<View, Change, Event extends StreamEvent>(
@@ -37,6 +40,7 @@ export function pipeline<View, Change, Event extends StreamEvent>(
     topic,
     state: state as State<unknown, unknown>,
     stages: addPipe().stages,
-    prepare: (deliveries) => (pipes.find(({ busy }) => !busy) ?? addPipe()).prepare(deliveries),
+    prepare: (deliveries, until = Infinity) =>
+      (pipes.find(({ busy }) => !busy) ?? addPipe()).prepare(deliveries, until),
   };
 }

@@ -7,6 +7,7 @@ import { Subject } from 'rxjs';
 import { backoffDelay } from '../core/backoff.ts';
 import type { Sql } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
+import { isOutOfRoom } from '../core/failure.ts';
 import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
 import { PositionMovedError } from '../state/position-store.ts';
 import type { ActivePipeline, ActiveTopology } from './config/config.ts';
@@ -107,6 +108,11 @@ export class Runner {
     return pipeline.publishes.some((topic) => this.#overfullTopics.includes(topic)) ? 'outbox' : undefined;
   }
 
+  /** Why Postgres refuses this topology's writes, if it has run out of something. No read would show that. */
+  postgresShortage(): string | undefined {
+    return [...this.#partitions].find(({ outage }) => outage?.isPostgresFull)?.outage?.cause;
+  }
+
   status(): PartitionStatus[] {
     return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes, oldest }) => ({
       topology: this.topology.name,
@@ -195,7 +201,7 @@ export class Runner {
     const positions = (count: number) =>
       held && { inRedis: held.store.name === 'Redis', save: (sql?: Sql) => held.save(batch.advances(count), sql) };
     const handled = (count: number) => {
-      batch.release(count);
+      for (const partition of batch.release(count)) partition.outage = undefined;
       if (!this.#stopped) for (const partition of batch.partitions) partition.regulate(this.#tuning.buffer);
     };
     const cancelled = () => this.#stopped || batch.partitions.some(({ revoked }) => revoked);
@@ -213,7 +219,13 @@ export class Runner {
   #backOff(partition: Partition, err: unknown): void {
     const failures = (partition.outage?.failures ?? 0) + 1;
     const retryInMs = backoffDelay(this.#engine.config.settings.retry, failures);
-    partition.outage = { failures, cause: describeError(err), retryAt: performance.now() + retryInMs };
+    partition.outage = {
+      failures,
+      cause: describeError(err),
+      isPostgresFull: isOutOfRoom(err),
+      retryAt: performance.now() + retryInMs,
+    };
+    this.#keeper?.partitions.notePause(partition.feed, partition.outage.cause);
     const { topic, partition: number } = partition.feed;
     this.#engine.logger.error(
       { topology: this.topology.name, topic, partition: number, err, retryInMs },

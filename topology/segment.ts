@@ -23,6 +23,8 @@ export class Segment {
   #end$ = this.start$;
   #input$: Observable<unknown> | undefined;
   #isRead = false;
+  /** Resolves when the record that is inside has come out. */
+  #occupied: Promise<void> | undefined;
 
   constructor(topic: string, follows: Stage['name'] | undefined) {
     this.#topic = topic;
@@ -35,7 +37,11 @@ export class Segment {
 
   /** Later operators run while rows are locked, and each event must see what the one before it left. */
   get mayWait(): boolean {
-    return this.#follows === undefined || this.#follows === 'decode';
+    return this.#follows === undefined || this.#follows === 'decode' || this.#follows === 'enrich';
+  }
+
+  get busy(): boolean {
+    return this.#occupied !== undefined;
   }
 
   endAt(end$: Observable<unknown>): void {
@@ -51,16 +57,18 @@ export class Segment {
    * at a time. An error may be a passing one, so the record gets a second try.
    */
   run(element: unknown, triesLeft = 2): unknown {
+    if (this.#occupied) return this.#occupied.then(() => this.run(element, triesLeft));
     const run: Run = { emitted: [] };
     let onEnd = () => {};
     const unsubscribe = this.#subscribe(of(element), run, () => onEnd());
     const finish = () => {
       unsubscribe();
+      this.#occupied = undefined;
       return run.end !== 'complete' && triesLeft > 1 && !isUsageError(run.end?.error)
         ? this.run(element, triesLeft - 1)
         : this.#resultOf(run);
     };
-    return run.end ? finish() : new Promise<void>((resolve) => (onEnd = resolve)).then(finish);
+    return run.end ? finish() : (this.#occupied = new Promise<void>((resolve) => (onEnd = resolve))).then(finish);
   }
 
   /** The same where no operator may wait. At the end of the pipe, it may emit anything. */

@@ -1,9 +1,11 @@
 import type { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
+import type { TopicPartition } from '../core/position.ts';
 import { KafkaAdmin, type PartitionLag } from '../kafka/admin.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
 import type { ActiveTopology } from './config/config.ts';
 import { doubtAboutLag } from './positions/inspect.ts';
+import { readCommit } from './positions/receipt.ts';
 
 /** Someone is waiting for the answer, and "Kafka is silent" is one. */
 const TIMEOUT_MS = 10_000;
@@ -19,6 +21,8 @@ export interface GroupStatus {
   readonly problem?: string;
   /** Why the database may lack more than the lag says: it was restored, or is another one. */
   readonly doubt?: string;
+  /** The partitions that a worker has paused, because something that they need fails. */
+  readonly outages?: readonly (TopicPartition & { readonly cause: string })[];
 }
 
 /** Never rejects: Kafka being down, or not named at all, is each group's `problem`. */
@@ -35,8 +39,13 @@ export function groupStatuses(
       try {
         const topics = pipelines.map(({ topic }) => topic);
         const partitions = await admin.lag(group, topics);
-        const doubt = database && (await doubtAboutLag(admin, database, active));
-        return { topology, group, workers: (await admin.groupMembers(group)).length, partitions, doubt };
+        const workers = (await admin.groupMembers(group)).length;
+        const commits = (await admin.committedOffsets(group, topics)).map(readCommit);
+        const doubt = database && (await doubtAboutLag(commits, database, active));
+        const outages = commits.flatMap(({ topic, partition, pausedBy: cause }) =>
+          cause && workers > 0 ? { topic, partition, cause } : [],
+        );
+        return { topology, group, workers, partitions, doubt, outages };
       } catch (error) {
         return { topology, group, partitions: [], problem: describeError(error) };
       }

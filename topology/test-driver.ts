@@ -7,7 +7,7 @@ import { Delivery } from '../operators/delivery.ts';
 import { migrate } from '../state/migrate.ts';
 import { checkTables } from './check-tables.ts';
 import { resolveConfig } from './config/config.ts';
-import { age } from './config/units.ts';
+import { age } from '../core/units.ts';
 import type { EventResult } from './report.ts';
 import type { Topology } from './topology.ts';
 

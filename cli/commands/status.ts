@@ -39,7 +39,15 @@ function pileRow({ topology, code, count, oldestAge }: CodePile) {
   return { TOPOLOGY: topology, CODE: code, EVENTS: count, OLDEST: age(oldestAge) };
 }
 
-function groupText({ topology, group, workers = 0, partitions, problem, doubt }: GroupStatus): (string | TextTable)[] {
+function groupText({
+  topology,
+  group,
+  workers = 0,
+  partitions,
+  problem,
+  doubt,
+  outages = [],
+}: GroupStatus): (string | TextTable)[] {
   if (problem) return [`${topology} (group ${group}): lag unknown: ${problem}`, ''];
   const total = partitions.reduce((sum, { lag }) => sum + lag, 0);
   const rows = partitions.map(({ topic, partition, committed, end, lag }) => ({
@@ -51,6 +59,9 @@ function groupText({ topology, group, workers = 0, partitions, problem, doubt }:
   }));
   return [
     ...(doubt ? [`${topology}: ${doubt}`] : []),
+    ...[...Map.groupBy(outages, ({ cause }) => cause)].map(
+      ([cause, { length }]) => `${topology} has paused ${counted(length, 'partition')}: ${cause}`,
+    ),
     { title: `${topology} (group ${group}), ${counted(workers, 'worker')}, lag ${total}`, rows },
   ];
 }

@@ -18,7 +18,9 @@ export function createProbes(worker: Worker): Probes {
   return {
     postgres: probe(async () => {
       const refusals = await database.query("SELECT WHERE current_setting('transaction_read_only')::boolean");
-      return refusals.length > 0 ? 'the database is read-only' : undefined;
+      return refusals.length > 0
+        ? 'the database is read-only'
+        : worker.runners.map((runner) => runner.postgresShortage()).find(Boolean);
     }),
     kafka: async () => worker.kafkaProblem(),
     ...(redis && { redis: probe(() => redis.problem()) }),

@@ -52,14 +52,14 @@ async function describeMachine(bench: Bench, url: string): Promise<string> {
 }
 
 async function main(bench: Bench): Promise<void> {
-  const { hardware, runs, idle } = await bench.withScratch(async (scratch) => ({
+  const { hardware, runs, idle, enrich } = await bench.withScratch(async (scratch) => ({
     hardware: await describeMachine(bench, scratch.servers.database),
     ...(await measure(bench, scratch, plan, (run) => console.error(runLine(run)))),
   }));
-  const results = judge(plan, runs, idle);
+  const results = judge(plan, runs, idle, enrich);
   const valueOf = (name: RowName) => results.find(({ row }) => row === name)?.value;
   if (flags.json && flags.quick) return printJson({ vsBaseline: valueOf('baseline'), vsFloor: valueOf('floor') });
-  if (flags.json) return printJson({ hardware, plan, results, runs, idle });
+  if (flags.json) return printJson({ hardware, plan, results, runs, idle, enrich });
   const ran = (phase: string) => runs.some((run) => run.phase === phase);
   printLines(
     '',

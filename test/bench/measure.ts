@@ -1,12 +1,23 @@
 import type { Scratch } from '../../load/scratch.ts';
 import { runDuplicates, runFresh } from './backlog.ts';
 import type { Bench, Contender } from './bench.ts';
+import { runEnrich } from './enrich.ts';
 import { runFloor, takeRows, type FloorRows } from './floor.ts';
 import { produceInput } from './input.ts';
 import { runIdle, runLatency } from './steady.ts';
 import type { CpuSeconds } from './usage.ts';
 
-export const ROWS = ['baseline', 'floor', 'duplicates', 'latency', 'peak-latency', 'scale', 'memory', 'idle'] as const;
+export const ROWS = [
+  'baseline',
+  'floor',
+  'duplicates',
+  'latency',
+  'peak-latency',
+  'scale',
+  'memory',
+  'idle',
+  'enrich',
+] as const;
 export type RowName = (typeof ROWS)[number];
 
 export interface Plan {
@@ -89,5 +100,9 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
   const large = await produceIf(wants('scale', 'memory'), plan.events * LARGE_FACTOR);
   for (let round = 0; large && round < plan.largeRuns; round++)
     keep('large', await bench.withRig(large, (rig) => runFresh(bench, rig, 'worker', large)));
-  return { runs, idle };
+
+  const enrich = { 1: [] as number[], 64: [] as number[] };
+  for (let round = 0; wants('enrich') && round < plan.runs; round++)
+    for (const calls of [1, 64] as const) enrich[calls].push(await bench.withScratch((own) => runEnrich(own, calls)));
+  return { runs, idle, enrich };
 }

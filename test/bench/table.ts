@@ -1,4 +1,5 @@
 import { tableLines } from '../../core/text.ts';
+import { CALL_MS } from './enrich.ts';
 import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
 
 interface Target {
@@ -18,7 +19,12 @@ const rounded = (value: number) => Number(value.toPrecision(3));
 const whole = (value: number) => Math.round(value).toLocaleString('en');
 
 /** An aim above its must means that more is better. */
-export function judge({ rows, events }: Plan, runs: readonly Run[], idle: readonly number[]) {
+export function judge(
+  { rows, events }: Plan,
+  runs: readonly Run[],
+  idle: readonly number[],
+  enrich: Record<1 | 64, number[]>,
+) {
   const ratio = (phase: Phase, to: Phase) => medianOf(runs, phase, 'perSecond') / medianOf(runs, to, 'perSecond');
   const p99 = (phase: Phase) => {
     const offered = median(runs.filter((run) => run.phase === phase).map((run) => run.perSecond / run.asked!));
@@ -49,6 +55,13 @@ export function judge({ rows, events }: Plan, runs: readonly Run[], idle: readon
     scale: target(scale, ratio('large', 'worker'), '', 0.7, 0.9),
     memory: target("Worker's peak memory, at either backlog", memory, ' MB', 400, 200),
     idle: target("Idle worker's CPU", median(idle), '%', 2, 0.5),
+    enrich: target(
+      `enrich at ${CALL_MS} ms a call: concurrency 64 against 1`,
+      median(enrich[64]) / median(enrich[1]),
+      '×',
+      30,
+      50,
+    ),
   };
   return rows.map((row) => {
     const { measure, value, unit, must, aim } = targets[row];

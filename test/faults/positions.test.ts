@@ -2,6 +2,7 @@
 import { KafkaAdmin } from '../../kafka/admin.ts';
 import { kafkaConnection } from '../../kafka/connection.ts';
 import { afterTest } from '../support/after-test.ts';
+import { connectKafka } from '../support/kafka.ts';
 import { linesOf } from '../support/scene.ts';
 import { createTally, ready } from '../support/tally.ts';
 import { until } from '../support/until.ts';
@@ -58,7 +59,11 @@ test('G14: with startFrom latest, expired offsets skip nothing, and a later part
 
   await t.kafka.admin.deleteGroups([t.groupId]);
   await t.kafka.admin.createPartitions({ topicPartitions: [{ topic: t.input, count: 3 }] });
-  await until('the new partition', () => t.send(2, [2]).then(() => true));
+  await until('the new partition', async () => (await t.kafka.admin.fetchTopicOffsets(t.input)).length === 3);
+  // The deployment's producer would go by what it remembers of the topic.
+  const kafka = await connectKafka();
+  const record = { partition: 2, value: { Id: 'p2' }, headers: { MessageId: 'm' } };
+  await kafka.produce(t.input, [record, record]).finally(() => kafka.close());
   await t.send(2);
   await t.work();
   expect(await t.totals()).toEqual({ p0: 3, p1: 3, p2: 2 });

@@ -6,6 +6,7 @@ import { caughtUp, promote, startStandby } from '../services/standby.ts';
 import { afterTest } from '../support/after-test.ts';
 import { administer } from '../support/database.ts';
 import { createScene, expectUndisturbed, linesOf, runningScene } from '../support/scene.ts';
+import { get, ready } from '../support/tally.ts';
 import { until } from '../support/until.ts';
 
 /** More pauses than the three partitions make in two tries each. */
@@ -23,10 +24,12 @@ test('G4: a full disk pauses the partitions until there is room', async () => {
   const makeRoom = await postgres.fillDiskUnder(scene.db.url, 'identity.role_assignments');
   await scene.send(2);
   await keptPausing(worker, /Postgres .*No space left on device/);
+  expect(await get(worker, '/readyz')).toMatchObject({ status: 503, text: expect.stringContaining('No space left') });
   expect(await scene.db.count('identity.users')).toBe(0);
 
   makeRoom();
   await scene.expectAppliedOnce();
+  await ready(worker);
   await expectUndisturbed(scene, worker);
 });
 

@@ -24,7 +24,7 @@ test.each([
   ['apply', 'has no decode()'],
 ])('refuses the order "%s" when it is declared', (names, fault) => {
   expect(() => pipeline('in', { state }, piping(names))).toThrow(
-    `The pipeline of in ${fault}. The order is decode, dedupe, versionGuard, apply, fanOut.`,
+    `The pipeline of in ${fault}. The order is decode, enrich, dedupe, versionGuard, apply, fanOut.`,
   );
 });
 

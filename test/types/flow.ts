@@ -3,6 +3,7 @@ import {
   apply,
   decode,
   dedupe,
+  enrich,
   fanOut,
   int64,
   pipeline,
@@ -60,6 +61,17 @@ export const inline = pipeline('in', keyed, (records$) =>
       is<number>()(raised.credited);
       is<number>()(cause.cents);
       return [{ topic: 'out', key: cause.payload.id, type: 'Credited', payload: raised }];
+    }),
+  ),
+);
+
+export const enriched = pipeline('in', keyed, (records$) =>
+  records$.pipe(
+    decode(schemas),
+    enrich(async ({ payload }, { signal }) => ({ fee: signal.aborted ? null : payload.id.length })),
+    apply(({ fee }, account) => {
+      is<number | null>()(fee);
+      return { outcome: 'charged', state: account };
     }),
   ),
 );

@@ -22,6 +22,8 @@ export interface AttemptOptions {
   readonly alone: boolean;
   /** An attempt at these deliveries has lost a race. */
   readonly isRetry: boolean;
+  /** When the deliveries' decoding began, by `performance.now()`. */
+  readonly since?: number;
   /** Absent unless the deliveries come from partitions of a consumer group. */
   readonly positions?: { readonly inRedis: boolean; save(sql?: Sql): Promise<void> };
 }
@@ -36,7 +38,7 @@ export interface Committed {
 
 const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
 
-/** One transaction for some deliveries of one pipeline: decode, load, decide, write, commit. If it fails, it leaves nothing. */
+/** One transaction for some deliveries of one pipeline, which are decoded: load, decide, write, commit. If it fails, it leaves nothing. */
 export class Attempt {
   /** The deliveries and the stored events of their keys in version order, if there were any stored events. */
   involved: readonly Delivery[] = [];
@@ -44,22 +46,27 @@ export class Attempt {
   readonly #deliveries: readonly Delivery[];
   readonly #options: AttemptOptions;
   readonly #stages: StageTime[] = [];
-  #lapStart = performance.now();
+  /** Stored events that were enriched outside the transaction. */
+  readonly #enriched = new Map<string, Delivery>();
+  #lapStart: number;
 
   constructor(pipeline: ActivePipeline, deliveries: readonly Delivery[], options: AttemptOptions) {
     this.#pipeline = pipeline;
     this.#deliveries = deliveries;
     this.#options = options;
+    this.#lapStart = options.since ?? performance.now();
   }
 
   async run(stores: Stores): Promise<Committed> {
     const pipeline = this.#pipeline;
-    await pipeline.declaration.prepare(this.#deliveries.filter(({ isPrepared }) => !isPrepared));
     this.#lap('decode');
     const { positions } = this.#options;
-    const { decider, epoch, written } =
-      (positions?.inRedis && (await this.#inRedisAlone(stores))) ||
-      (await stores.database.transaction((sql) => this.#inTransaction(sql, stores)));
+    let done = positions?.inRedis ? await this.#inRedisAlone(stores) : undefined;
+    while (!done) {
+      await pipeline.declaration.prepare([...this.#enriched.values()]);
+      done = await stores.database.transaction((sql) => this.#inTransaction(sql, stores));
+    }
+    const { decider, epoch, written } = done;
     if (positions?.inRedis) await positions.save();
     this.#lap('commit');
 
@@ -74,11 +81,12 @@ export class Attempt {
     };
   }
 
+  /** Resolves to nothing, with nothing written, if stored events must first be enriched. */
   async #inTransaction(sql: Sql, { redis, marks }: Stores) {
     const [pipeline, deliveries, { alone, isRetry, positions }] = [this.#pipeline, this.#deliveries, this.#options];
     const history = await readHistory(sql, marks, pipeline, deliveries, isRetry);
-    const stored = alone ? [] : await storedEventsOfKeys(sql, pipeline, history, deliveries);
-    await pipeline.declaration.prepare(stored);
+    const stored = await this.#prepared(alone ? [] : await storedEventsOfKeys(sql, pipeline, history, deliveries));
+    if (stored.some(({ isPrepared }) => !isPrepared)) return undefined;
     if (stored.length > 0) this.involved = [...stored, ...deliveries].sort(byVersion);
     const { decider, written, saveState } = await this.#decide(history, stored, { sql, redis });
 
@@ -99,6 +107,18 @@ export class Attempt {
     await saveState();
     this.#lap('save');
     return { decider, epoch: '', written };
+  }
+
+  /** No lock is held while `enrich` calls a service, so such events are only noted here. */
+  async #prepared(stored: Delivery[]): Promise<Delivery[]> {
+    const { declaration } = this.#pipeline;
+    if (!declaration.stages.some(({ name }) => name === 'enrich'))
+      return declaration.prepare(stored).then(() => stored);
+    return stored.map((delivery) => {
+      const name = `${delivery.waiting?.id} ${delivery.fingerprint}`;
+      if (!this.#enriched.has(name)) this.#enriched.set(name, delivery);
+      return this.#enriched.get(name)!;
+    });
   }
 
   async #decide(history: History, stored: readonly Delivery[], stores: { sql: Sql; redis: Redis | undefined }) {

@@ -37,14 +37,15 @@ export class Batch {
     });
   }
 
-  /** Lets the partitions drop the next `count` deliveries, and commit past them. */
-  release(count: number): void {
-    for (const [share, own] of this.#split(count)) {
+  /** Lets the partitions drop the next `count` deliveries, and commit past them. Returns those that moved. */
+  release(count: number): Partition[] {
+    return this.#split(count).map(([share, own]) => {
       share.partition.release(own, share.next ?? share.partition.positionAfter(own));
       share.next = undefined;
       share.unhandled -= own;
       share.finished = share.unhandled === 0;
-    }
+      return share.partition;
+    });
   }
 
   isUnfinished(partition: Partition): boolean {

@@ -4,12 +4,15 @@ import type { Logger } from '../../core/logger.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport } from '../report.ts';
-import { Attempt, type AttemptOptions, type Committed, type Stores } from './attempt.ts';
+import { Attempt, type AttemptOptions, type Stores } from './attempt.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
 /** The same before an event is blamed. Refused data is read again too: a row that it refers to may just have gone. */
 const TRIES_PER_EVENT = { race: 3, data: 2, timeout: 1 };
+
+/** A batch whose records wait for a slow service commits in parts, so that it shows progress and can be stopped. */
+const LONGEST_PREPARATION_MS = 2000;
 
 export interface Progress {
   /** The next `count` deliveries are durably handled. `created`: their transaction created an aggregate. */
@@ -25,7 +28,7 @@ export class Processor {
   readonly #stores: Stores;
   readonly #logger: Logger;
   readonly #reports = new Subject<BatchReport>();
-  readonly #startTimes = new Map<Attempt, number>();
+  readonly #startTimes = new Map<Promise<unknown>, number>();
 
   constructor(stores: Stores, logger: Logger) {
     this.#stores = stores;
@@ -44,8 +47,17 @@ export class Processor {
   }
 
   /** Rejects on an outage, which no event is blamed for. `progress` has been told how far it got. */
-  process(pipeline: ActivePipeline, deliveries: readonly Delivery[], progress: Progress = {}): Promise<void> {
-    return this.#settle(pipeline, deliveries, progress, false);
+  async process(pipeline: ActivePipeline, deliveries: readonly Delivery[], progress: Progress = {}): Promise<void> {
+    for (let rest = deliveries; rest.length > 0 && !progress.cancelled?.();) {
+      const since = performance.now();
+      const outage = await this.#timed(pipeline.declaration.prepare(rest, since + LONGEST_PREPARATION_MS));
+      const unprepared = rest.findIndex(({ isPrepared }) => !isPrepared);
+      const ready = unprepared < 0 ? rest : rest.slice(0, unprepared);
+      // What came before an outage is kept, or a service that fails now and then would let no batch through.
+      await this.#settle(pipeline, ready, progress, false, since);
+      if (outage) throw outage.error;
+      rest = rest.slice(ready.length);
+    }
   }
 
   async #settle(
@@ -53,14 +65,17 @@ export class Processor {
     deliveries: readonly Delivery[],
     progress: Progress,
     alone: boolean,
+    since?: number,
   ): Promise<void> {
     const [first] = deliveries;
     const failures = { race: 0, data: 0, timeout: 0 };
     while (first && !progress.cancelled?.()) {
       const positions = progress.positions?.(deliveries.length);
-      const attempt = new Attempt(pipeline, deliveries, { alone, isRetry: failures.race > 0, positions });
-      const ended = await this.#run(attempt);
+      const attempt = new Attempt(pipeline, deliveries, { alone, isRetry: failures.race > 0, positions, since });
+      since = undefined;
+      const ended = await this.#timed(attempt.run(this.#stores));
       if ('recheck' in ended) {
+        if (ended.report.results.length > 0) this.#reports.next(ended.report);
         progress.handled?.(deliveries.length, ended.created);
         return this.process(pipeline, ended.recheck);
       }
@@ -108,16 +123,14 @@ export class Processor {
     }
   }
 
-  async #run(attempt: Attempt): Promise<Committed | { error: unknown }> {
-    this.#startTimes.set(attempt, performance.now());
+  async #timed<Result>(work: Promise<Result>): Promise<Result | { error: unknown }> {
+    this.#startTimes.set(work, performance.now());
     try {
-      const committed = await attempt.run(this.#stores);
-      if (committed.report.results.length > 0) this.#reports.next(committed.report);
-      return committed;
+      return await work;
     } catch (error) {
       return { error };
     } finally {
-      this.#startTimes.delete(attempt);
+      this.#startTimes.delete(work);
     }
   }
 }

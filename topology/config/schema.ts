@@ -3,7 +3,7 @@ import { TOPIC_NAME } from '../../kafka/topic-name.ts';
 import { METADATA_FIELDS, type MetadataField } from '../../codec/metadata.ts';
 import { PRESET_NAMES } from '../../codec/presets.ts';
 import type { Topology } from '../topology.ts';
-import { age, delay, size, timeout } from './units.ts';
+import { age, delay, size, timeout } from '../../core/units.ts';
 
 const count = z.int().positive();
 const topicName = z.string().regex(TOPIC_NAME, 'expected a Kafka topic name');

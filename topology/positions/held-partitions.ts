@@ -22,6 +22,8 @@ interface Open {
   readonly given: PartitionFeed;
   readonly reader: PartitionReader;
   position: StoredPosition;
+  /** The outage that keeps it at this position. */
+  pausedBy?: string;
   /** The position at the last look, if the store had a later one. */
   outdated?: StoredPosition;
 }
@@ -68,11 +70,11 @@ export class HeldPartitions {
   }
 
   /** Tells Kafka of a position that the store holds. */
-  commit({ feed }: Held, position: StoredPosition): void {
+  commit({ feed, open }: Held, position: StoredPosition): void {
     const { topic, partition, offset, revision } = position;
     const receipt = { topic, partition, revision, storeId: this.#storeId, checkpoint: this.#checkpoint };
     this.#receipts.set(partitionKey(position), receipt);
-    feed.commit(position, metadataOf('worker', offset, receipt));
+    feed.commit(position, metadataOf('worker', offset, receipt, open?.pausedBy));
   }
 
   /** Starts reading at a position that the store holds, unless the partition has been revoked. */
@@ -81,12 +83,21 @@ export class HeldPartitions {
     if (this.#held.get(partitionKey(feed)) !== held) return;
     const commit = (next: Position) => {
       open.position = moveTo(feed, open.position, next).to;
+      open.pausedBy = undefined;
       this.commit(held, open.position);
     };
     const given = { ...feed, commit };
-    const open = { given, position, reader: assign(given) };
+    const open: Open = { given, position, reader: assign(given) };
     held.open = open;
     feed.seek(position);
+  }
+
+  /** Leaves the cause of an outage with the partition's commit, where `status` finds it whichever server is down. */
+  notePause(feed: PartitionFeed, cause: string): void {
+    const held = this.#held.get(partitionKey(feed));
+    if (held?.open?.given !== feed || held.open.pausedBy === cause) return;
+    held.open.pausedBy = cause;
+    this.commit(held, held.open.position);
   }
 
   closeAll(): void {

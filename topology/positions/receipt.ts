@@ -16,13 +16,23 @@ export interface SignedCommit extends Commit {
   readonly by: 'worker' | 'resync' | 'resync-after-restore' | 'other';
   /** `resync` keeps that of the commit which it replaces. */
   readonly receipt: Receipt | undefined;
+  /** The outage that has paused the partition. */
+  readonly pausedBy?: string;
 }
 
 const PREFIX = 'pin-stream?';
+/** Brokers take 4,096 characters of metadata, and one character may be encoded as nine. */
+const LONGEST_CAUSE = 300;
 
-export function metadataOf(by: SignedCommit['by'], offset: number, receipt: Receipt | undefined): string {
+export function metadataOf(
+  by: SignedCommit['by'],
+  offset: number,
+  receipt: Receipt | undefined,
+  pausedBy?: string,
+): string {
+  const paused = pausedBy?.slice(0, LONGEST_CAUSE);
   const { storeId: store, revision, checkpoint } = receipt ?? {};
-  const fields = Object.entries({ by, offset, store, revision, ...checkpoint }).filter(
+  const fields = Object.entries({ by, offset, store, revision, ...checkpoint, paused }).filter(
     ([, value]) => value !== undefined,
   );
   return PREFIX + String(new URLSearchParams(fields.map(([name, value]): [string, string] => [name, String(value)])));
@@ -31,12 +41,12 @@ export function metadataOf(by: SignedCommit['by'], offset: number, receipt: Rece
 export function readCommit(commit: Commit): SignedCommit {
   const { topic, partition, metadata = '' } = commit;
   const fields = new URLSearchParams(metadata.startsWith(PREFIX) ? metadata.slice(PREFIX.length) : '');
-  const { by, offset, store: storeId, revision, relay, count } = Object.fromEntries(fields);
+  const { by, offset, store: storeId, revision, relay, count, paused } = Object.fromEntries(fields);
   // A tool may have moved the offset and kept the metadata.
   if (Number(offset) !== commit.offset) return { ...commit, by: 'other', receipt: undefined };
   const checkpoint = relay ? { relay, count: Number(count) } : undefined;
   const receipt = storeId ? { topic, partition, storeId, revision: Number(revision), checkpoint } : undefined;
-  return { ...commit, by: by as SignedCommit['by'], receipt };
+  return { ...commit, by: by as SignedCommit['by'], receipt, pausedBy: paused };
 }
 
 export function relaysIn(receipts: readonly Receipt[]): string[] {
