@@ -34,7 +34,7 @@ async function replay(input: string | Buffer, flags: string[]): Promise<string[]
 }
 
 const unsent = async (sql: Sql, topic: string) =>
-  (await readOutbox(sql, topic)).map(({ value }) => JSON.parse(String(value)));
+  (await readOutbox(sql, topic)).records.map(({ value }) => JSON.parse(String(value)));
 
 /** A marked event, a stale one, the company that an event waits for, and a snapshot that supersedes a dead letter. */
 async function expectToGoOn(store: string[]) {
