@@ -28,19 +28,23 @@ export function readJson(content: Buffer | string, parser: Parser = JSON.parse):
     const text = typeof content === 'string' ? content : textOf(content);
     // Only the plain parser survives any depth.
     const value: unknown = JSON.parse(text);
-    if (text.length > 2 * MAX_NESTING && nestsDeeper(value, MAX_NESTING)) return TOO_DEEP;
+    if (mayNestTooDeep(text) && nestsDeeper(value, MAX_NESTING)) return TOO_DEEP;
     return parser === JSON.parse ? value : parser(text);
   } catch {
     return NOT_JSON;
   }
 }
 
-export function nestsDeeper(value: unknown, levels: number): boolean {
-  if (!isObject(value)) return false;
-  if (levels === 0) return true;
-  for (const inner of Array.isArray(value) ? value : Object.values(value))
-    if (typeof inner === 'object' && nestsDeeper(inner, levels - 1)) return true;
-  return false;
+/** Few texts have that many brackets, and counting them is far quicker than a walk. */
+function mayNestTooDeep(text: string): boolean {
+  let count = 0;
+  for (let at = -1; count <= MAX_NESTING && (at = text.indexOf('{', at + 1)) >= 0;) count++;
+  for (let at = -1; count <= MAX_NESTING && (at = text.indexOf('[', at + 1)) >= 0;) count++;
+  return count > MAX_NESTING;
+}
+
+function nestsDeeper(value: unknown, levels: number): boolean {
+  return isObject(value) && (levels === 0 || Object.values(value).some((inner) => nestsDeeper(inner, levels - 1)));
 }
 
 /** Arrays too. */
