@@ -4,7 +4,7 @@ import { AccessBook } from '../model/access-book.ts';
 import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
 import type { UserBlockReason } from '../model/published-events.ts';
 import { SERVICE_ID } from '../model/service.ts';
-import { archive, block } from '../model/user-lifecycle.ts';
+import { announceAccess, archive, block } from '../model/user-lifecycle.ts';
 import { changedUsers, users } from '../model/user.ts';
 import { COMPANIES, USERS } from '../topics.ts';
 import { pagesOf } from './pages.ts';
@@ -47,7 +47,7 @@ export function findLostPinBlocks(sql: Sql): Promise<Lost[]> {
   return sql.query<Lost>(`${LOST} AND ${MADE_IN_PIN} ORDER BY held.since, held.id`);
 }
 
-/** Blocks and archives users as they were, and publishes nothing. */
+/** Blocks and archives users as they were. It publishes nothing, but moves their versions, so they are compared again. */
 export async function repeatLostBlocks(sql: Sql): Promise<{ blocks: number; archivings: number }> {
   const repeated = { blocks: 0, archivings: 0 };
   for await (const page of await pagesOf<Lost>(sql, `${LOST} AND stored.id IS NOT NULL`)) {
@@ -59,7 +59,7 @@ export async function repeatLostBlocks(sql: Sql): Promise<{ blocks: number; arch
     const accounts = stored.map((user) => {
       const { id, standing, reason: published, event_id, at } = lost.get(user.id)!;
       const account = { user, sessions: access.sessionsOf(id), assignments: access.assignmentsOf(id), events: [] };
-      if (standing === 'Archived') return archive(account, at, event_id ?? 'restore');
+      if (standing === 'Archived') return announceAccess(archive(account, at, event_id ?? 'restore'));
       const reason = published ?? (user.external_talent_user_id ? 'TalentBlocked' : 'AdminDecision');
       audit.push({
         user_id: id,

@@ -19,7 +19,7 @@ type Headers = readonly (readonly [string, Buffer | string | null])[];
 /** Fills the table `HELD[topic]`, which lasts as long as the transaction. Resolves to the highest version in it. */
 export async function readPublished(sql: Sql, context: Context, topic: PublishedTopic, from?: Date): Promise<bigint> {
   const table = HELD[topic];
-  await sql.query(`CREATE TABLE ${table} (${COLUMNS}, PRIMARY KEY (id)) ON COMMIT DROP`);
+  await sql.query(`CREATE TEMP TABLE ${table} (${COLUMNS}, PRIMARY KEY (id)) ON COMMIT DROP`);
   // Opened before the topic is read, so that no event slips from the one to the other unseen.
   const unsent = await pagesOf<{ headers: Headers; payload: string | null; created_at: Date }>(
     sql,

@@ -6,14 +6,14 @@ const LEAP = 1_000_000_000n;
 /**
  * Raises the versions, and the one from which new rows count, above `published` and all else that consumers may have
  * seen. The floor is the time in epoch milliseconds: unlike anything in a backup, it is higher at each restore.
- * Call it in a transaction. Until that ends, users and companies can only be read.
+ * Call it in a transaction.
  */
 export async function raiseVersions(
   sql: Sql,
   { published = 0n, accessOnly = false } = {},
 ): Promise<{ floor: bigint; users: number; companies: number }> {
-  // No writer may add a row from the old floor meanwhile. A weaker lock would deadlock with one that has locked a row.
-  await sql.query('LOCK identity.users, identity.companies IN EXCLUSIVE MODE');
+  // No writer may add a row from the old floor meanwhile.
+  await lockOutWriters(sql);
   const [found] = await sql.query<{ now: bigint; highest: bigint }>(
     `SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint AS now, greatest(
        $1::bigint, (SELECT max(version) FROM identity.version_floor), (SELECT max(version) FROM identity.companies),
@@ -35,4 +35,9 @@ export async function raiseVersions(
     [floor, accessOnly],
   );
   return { floor, ...raised! };
+}
+
+/** Until the transaction ends, users and companies can only be read. A weaker lock would deadlock with a row's holder. */
+export async function lockOutWriters(sql: Sql): Promise<void> {
+  await sql.query('LOCK identity.users, identity.companies IN EXCLUSIVE MODE');
 }

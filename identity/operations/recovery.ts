@@ -4,12 +4,11 @@
  */
 import type { Context, Sql, Topology } from '../../index.ts';
 import { ACCESS, COMPANIES, USERS } from '../topics.ts';
-import { hold, readEvent, type Held } from './held.ts';
+import { compare } from './differences.ts';
 import { repeatLostBlocks, repeatLostSuspensions } from './lost-blocks.ts';
-import { pagesOf } from './pages.ts';
-import { HELD, heldOf, readPublished, type PublishedTopic } from './published.ts';
-import { raiseVersions } from './raise-versions.ts';
-import { republish, SOURCES, type Announcement } from './republish.ts';
+import { HELD, readPublished, type PublishedTopic } from './published.ts';
+import { lockOutWriters, raiseVersions } from './raise-versions.ts';
+import { SOURCES } from './republish.ts';
 
 type Recovery = NonNullable<Topology['recovery']>;
 
@@ -23,12 +22,18 @@ export const talentSyncRecovery: Recovery = {
       const highest = await readPublished(sql, context, topic);
       if (highest > published) published = highest;
     }
-    const { floor } = await raiseVersions(sql, { published });
+    const companies = await compare(sql, COMPANIES);
+    const users = await compare(sql, USERS);
+    const access = await compare(sql, ACCESS);
+
+    await lockOutWriters(sql);
     const repeated = { ...(await repeatLostBlocks(sql)), companies: await repeatLostSuspensions(sql) };
+    for (const differences of [companies, users, access]) await differences.settle();
+    const { floor } = await raiseVersions(sql, { published });
     const republished = {
-      companies: await publishDifferences(sql, context, COMPANIES),
-      users: await publishDifferences(sql, context, USERS),
-      access: await publishDifferences(sql, context, ACCESS),
+      companies: await companies.publish(context.config),
+      users: await users.publish(context.config),
+      access: await access.publish(context.config),
     };
     await warnOfMissing(sql, context, USERS, 'users');
     await warnOfMissing(sql, context, COMPANIES, 'companies');
@@ -44,40 +49,18 @@ export const chessboardScopesRecovery: Recovery = {
   withholdsEvents: true,
   async run(sql, context) {
     const published = await readPublished(sql, context, ACCESS);
-    const { floor } = await raiseVersions(sql, { published, accessOnly: true });
     // A user who holds nothing has nothing to revoke, and may have been archived since the backup.
-    const access = await publishDifferences(sql, context, ACCESS, ({ standing }) => standing === 'Empty');
+    const differences = await compare(sql, ACCESS, ({ standing }) => standing === 'Empty');
+    await lockOutWriters(sql);
+    await differences.settle();
+    const { floor } = await raiseVersions(sql, { published, accessOnly: true });
+    const access = await differences.publish(context.config);
     context.logger.info(
       { floor: Number(floor), republished: { access } },
       'compared the published topics with the database',
     );
   },
 };
-
-/** A row of which the topic has no snapshot left counts as different. */
-async function publishDifferences(
-  sql: Sql,
-  { config }: Context,
-  topic: PublishedTopic,
-  leave: (held: Held) => boolean = () => false,
-): Promise<number> {
-  let count = 0;
-  for await (const page of await pagesOf<{ id: string }>(sql, `SELECT id FROM ${SOURCES[topic].table}`)) {
-    const ids = page.map(({ id }) => id);
-    const known = await heldOf(sql, topic, ids);
-    count += await republish(sql, config, topic, ids, (announcement) => {
-      const held = known.get(announcement.id);
-      return !held || !(leave(held) || agrees(held, announcement));
-    });
-  }
-  return count;
-}
-
-function agrees(held: Held, { events }: Announcement): boolean {
-  const told = events.flatMap(({ type, payload }) => readEvent(type, payload, 0, null) ?? []);
-  const due = told.reduce<Held | undefined>(hold, undefined);
-  return due?.snapshot === held.snapshot && due.status === held.status && due.reason === held.reason;
-}
 
 /** No event removes a key from a replica, so these are for a person to settle. */
 async function warnOfMissing(sql: Sql, { logger }: Context, topic: PublishedTopic, what: string): Promise<void> {

@@ -165,6 +165,17 @@ const stories: Record<string, Story> = {
     catchUp: [unseen(talentBlock(2)), unseen(talentUnblock(3))],
     seen: 'Invited Blocked Active',
   },
+  'a deletion reached only the users topic': {
+    lost: [
+      async (user) => {
+        await relay();
+        await talent(events.userDeleted, 2)(user);
+        await relay((await world.takeOutbox()).filter(({ topic }) => topic === named(USERS)));
+      },
+    ],
+    seen: 'Invited Archived',
+    quiet: true,
+  },
   "Talent's deletion cannot be read again": {
     lost: [talent(events.userDeleted, 2)],
     seen: 'Invited Archived',
@@ -290,6 +301,21 @@ test('a second run publishes nothing, also while the events of the first are uns
   const outbox = await world.takeOutbox();
   expect(outbox).toMatchObject([{ key: users['a change is new'].Id, body: { Email: 'v9@example.ru' } }]);
   await relay(outbox);
+});
+
+test('writers go on while it compares, and a block that consumers drop meanwhile is published again', async () => {
+  const { Id } = users['a change is new'];
+  await world.update('users', Id, 'version = 1');
+  await context.database.longTransaction((sql) => {
+    const query: typeof sql.query = async (text, values) => {
+      if (text.startsWith('LOCK') && (await world.row('users', Id)).status !== 'Blocked')
+        await pinBlock(users['a change is new']);
+      return sql.query(text, values);
+    };
+    return talentSyncRecovery.run({ query }, context);
+  });
+  await relay();
+  expect(statusesIn(applied((await readTopics()).users).get(Id))).toEqual(['Invited', 'Blocked']);
 });
 
 test('chessboard alone publishes only access, and gives none back to an archived user', async () => {
