@@ -1,7 +1,13 @@
 import type { Database, Sql } from '../core/database.ts';
 import { partitionKey } from '../core/position.ts';
 import type { Checkpoint } from './checkpoints.ts';
-import { PositionMovedError, type Move, type PositionStore, type StoredPosition } from './position-store.ts';
+import {
+  PositionMovedError,
+  type Move,
+  type PositionStore,
+  type Standing,
+  type StoredPosition,
+} from './position-store.ts';
 import { beginRecovery, type Recovery } from './recoveries.ts';
 
 /** One statement, so that all its parts are of one moment. */
@@ -47,6 +53,23 @@ const INSERT = `INSERT INTO pin_stream.positions
   SELECT $1, topic, partition, "offset", "topicId", "leaderEpoch", revision FROM ${GIVEN} ORDER BY topic, partition
   ON CONFLICT DO NOTHING RETURNING 1`;
 
+export async function readStanding(
+  sql: Sql,
+  topology: string,
+  group: string,
+  relays: readonly string[],
+): Promise<Standing> {
+  const [row] = await sql.query<{ standing: string }>(READ, [group, topology, relays]);
+  if (!row) throw new Error('The table pin_stream.database_id is empty');
+  const { createdAt, positions, recovery, ...rest } = JSON.parse(row.standing) as StandingRow;
+  return {
+    ...rest,
+    storeCreatedAt: new Date(createdAt),
+    positions: new Map(positions.map((position) => [partitionKey(position), position])),
+    recovery: recovery ?? undefined,
+  };
+}
+
 export function postgresPositions(database: Database, topology: string, group: string): PositionStore {
   async function write(sql: Sql, moves: readonly Move[], since?: Checkpoint): Promise<void> {
     const rows = moves.map(({ from, to }) => ({ ...to, fromOffset: from?.offset, fromRevision: from?.revision }));
@@ -61,17 +84,7 @@ export function postgresPositions(database: Database, topology: string, group: s
   return {
     name: 'Postgres',
 
-    async read(relays = []) {
-      const [row] = await database.query<{ standing: string }>(READ, [group, topology, relays]);
-      if (!row) throw new Error('The table pin_stream.database_id is empty');
-      const { createdAt, positions, recovery, ...rest } = JSON.parse(row.standing) as StandingRow;
-      return {
-        ...rest,
-        storeCreatedAt: new Date(createdAt),
-        positions: new Map(positions.map((position) => [partitionKey(position), position])),
-        recovery: recovery ?? undefined,
-      };
-    },
+    read: (relays = []) => readStanding(database, topology, group, relays),
 
     move: (moves, { sql, since } = {}) =>
       sql ? write(sql, moves, since) : database.transaction((own) => write(own, moves, since)),

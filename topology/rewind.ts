@@ -1,15 +1,21 @@
+import type { Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import { partitionKey } from '../core/position.ts';
 import { GroupRunningError, type KafkaAdmin, type LogPosition, type PartitionOffset } from '../kafka/admin.ts';
 import { offsetsByKey } from '../kafka/offsets.ts';
-import type { ActiveTopology } from './config/config.ts';
+import { livesInRedis, type ActivePipeline, type ActiveTopology } from './config/config.ts';
+import { restoredPositions } from './positions/inspect.ts';
 import { metadataOf, readCommit } from './positions/receipt.ts';
+import { startOfNewPartition } from './positions/starts.ts';
 
 /** Where one group's offsets are to go. */
 export interface Rewind {
   readonly topology: string;
   readonly group: string;
-  readonly from: LogPosition;
+  /** `restored` is where a restore has left the stored positions. */
+  readonly from: LogPosition | 'restored';
+  /** Whether nothing in some pipeline tells an event that it has handled before. */
+  readonly repeatsEffects: boolean;
   readonly workers: number;
   readonly partitions: readonly (PartitionOffset & {
     readonly committed: number | undefined;
@@ -18,7 +24,7 @@ export interface Rewind {
 }
 
 /** `startFrom` may keep a topology from history that would do harm, so a rewind does not pass it. */
-export function rewindPoint(
+function rewindPoint(
   { name, declaration, settings: { startFrom } }: ActiveTopology,
   from: Date | undefined,
 ): LogPosition {
@@ -28,16 +34,28 @@ export function rewindPoint(
   throw new UsageError(`${name} has startFrom: latest, so it must not read all its history: pass --from with a time`);
 }
 
-/** An offset never moves forward, which would skip events. */
-export async function planRewind(admin: KafkaAdmin, topology: ActiveTopology, from: LogPosition): Promise<Rewind> {
-  const { name, group, pipelines } = topology;
+/** An offset never moves forward, which would skip events. Pass `restored`, the database, after a restore. */
+export async function planRewind(
+  admin: KafkaAdmin,
+  topology: ActiveTopology,
+  since: Date | undefined,
+  restored?: Sql,
+): Promise<Rewind> {
+  const { name, group, pipelines, settings } = topology;
   const topics = pipelines.map(({ topic }) => topic);
-  const targets = offsetsByKey(await admin.offsets(topics, from));
+  const commits = (await admin.committedOffsets(group, topics)).map(readCommit);
+  const stored = restored && !since ? await restoredPositions(commits, restored, topology) : undefined;
+  const point = stored ? startOfNewPartition(settings.startFrom) : rewindPoint(topology, since);
+  const targets = offsetsByKey([...(await admin.offsets(topics, point)), ...(stored?.values() ?? [])]);
   const partitions = (await admin.lag(group, topics)).map(({ topic, partition, committed, end }) => {
     const offset = Math.min(targets.get(partitionKey({ topic, partition })) ?? 0, committed ?? Infinity);
     return { topic, partition, committed, offset, toRead: end - offset };
   });
-  return { topology: name, group, from, workers: (await admin.groupMembers(group)).length, partitions };
+  const isGuarded = ({ declaration }: ActivePipeline) =>
+    declaration.stages.some(({ name }) => name === 'dedupe' || name === 'versionGuard');
+  const repeatsEffects = !stored && !livesInRedis(topology) && !pipelines.every(isGuarded);
+  const workers = (await admin.groupMembers(group)).length;
+  return { topology: name, group, from: stored ? 'restored' : point, repeatsEffects, workers, partitions };
 }
 
 export async function refuseRunning(admin: KafkaAdmin, rewinds: readonly Rewind[]): Promise<void> {

@@ -6,7 +6,7 @@ import { KafkaAdmin } from '../../kafka/admin.ts';
 import { enabledTopology, livesInRedis, type Config } from '../../topology/config/config.ts';
 import { kafkaOf } from '../../topology/connections.ts';
 import { declared } from '../../topology/operations.ts';
-import { planRewind, refuseRunning, rewind, rewindPoint, type Rewind } from '../../topology/rewind.ts';
+import { planRewind, refuseRunning, rewind, type Rewind } from '../../topology/rewind.ts';
 import { timeArgument } from '../arguments.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
@@ -65,8 +65,8 @@ async function makePlan(admin: KafkaAdmin, { config, context }: Invocation, { af
     ? config.topologies.filter((each) => !livesInRedis(each))
     : [enabledTopology(config, topology ?? defaultTopology(config))];
   if (chosen.length === 0) throw new UsageError('This config enables no topology that writes to the database');
-  const points = chosen.map((each) => [each, rewindPoint(each, from)] as const);
-  const rewinds = await Promise.all(points.map(([each, point]) => planRewind(admin, each, point)));
+  const database = afterRestore ? (await context()).database : undefined;
+  const rewinds = await Promise.all(chosen.map((each) => planRewind(admin, each, from, database)));
 
   const restored = afterRestore ? chosen : [];
   const repairs = [];
@@ -78,6 +78,14 @@ async function makePlan(admin: KafkaAdmin, { config, context }: Invocation, { af
     .map(({ name }) => name);
   const text = [
     ...rewinds.map(rewindTable),
+    ...rewinds.flatMap(({ topology: name, repeatsEffects }) =>
+      repeatsEffects
+        ? [
+            `${name} has a pipeline with no dedupe and no version guard: what this database has of these records takes effect again.`,
+            '',
+          ]
+        : [],
+    ),
     ...notEnabled.flatMap((name) => [`${name} is not enabled here: run this with its config too, if it has one.`, '']),
     ...repairs.flatMap((repair) => repair.text),
   ];
@@ -96,7 +104,8 @@ function defaultTopology({ topologies, disabledTopologies }: Config): string {
 }
 
 function rewindTable({ topology, group, from, workers, partitions }: Rewind): TextTable {
-  const point = from instanceof Date ? from.toISOString() : 'the start';
+  const point =
+    from instanceof Date ? from.toISOString() : from === 'restored' ? 'its restored positions' : 'the start';
   const warning = workers > 0 ? `; first stop its ${counted(workers, 'worker')}` : '';
   const rows = partitions.map(({ topic, partition, committed, offset, toRead }) => ({
     TOPIC: topic,

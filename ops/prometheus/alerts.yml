@@ -28,7 +28,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: '{{ $labels.topology }} reads nothing, because it cannot trust its database; /readyz names the cure'
-          runbook: docs/runbooks/resync-and-restore.md
+          runbook: docs/runbooks/resync-and-restore.md#a-topology-has-halted
 
       - alert: PinStreamRecoverySlow
         expr: max by (topology) (pin_stream_recovering) == 1
@@ -36,7 +36,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: '{{ $labels.topology }} is still recovering from a restore, so its consumers may be wrong'
-          runbook: docs/runbooks/resync-and-restore.md
+          runbook: docs/runbooks/resync-and-restore.md#after-a-database-restore
 
       # Redis is left out: an optional one only saves work, and the gateway's shows as lag.
       - alert: PinStreamDependencyDown
