@@ -89,7 +89,7 @@ test('G14: with onRestore halt a worker reads nothing and says why, until resync
   await again.stop();
   expect(await t.totals()).toEqual({ p0: 3, p1: 3 });
 
-  expect((await t.cli(['resync', '--dry-run'])).stdout).toContain('takes effect again');
+  expect((await t.cli(['resync', '--topology', 'tally', '--dry-run'])).stdout).toContain('takes effect again');
   const { rewinds } = await json(t.cli(['resync', '--after-restore', '--yes', '--json']));
   expect(rewinds).toMatchObject([{ from: 'restored', partitions: [{ offset: 3 }, { offset: 3 }] }]);
   await t.startWorker().waitForLog('recovered');
@@ -100,7 +100,7 @@ test('G14: a plain resync to a time after the backup neither hides the restore n
   const { t, worker, backup } = await backedUp();
   await worker.stop();
   await backup.replaceTables();
-  await json(t.cli(['resync', '--from', new Date().toISOString(), '--yes', '--json']));
+  await json(t.cli(['resync', '--topology', 'tally', '--from', new Date().toISOString(), '--yes', '--json']));
   await t.startWorker().waitForLog('recovered');
   expect([await t.totals(), await t.recoveries()]).toEqual([{ p0: 5, p1: 5 }, [10]]);
 });
