@@ -78,15 +78,9 @@ async function assemble(options: CliOptions, argv: readonly string[]): Promise<C
   ];
   const adopt = (command: Command) => {
     programs.set(command, program);
-    command.exitOverride().configureOutput({
-      outputError: (message, write) =>
-        write(
-          `${name}: ${message
-            .replace(/^error: /, '')
-            .trim()
-            .replaceAll('\n', ' ')}\n`,
-        ),
-    });
+    command
+      .exitOverride()
+      .configureOutput({ outputError: (message, write) => write(`${name}: ${oneLine(message)}\n`) });
     command.commands.forEach(adopt);
     if (command.commands.length > 0) return;
     for (const option of shared)
@@ -94,6 +88,10 @@ async function assemble(options: CliOptions, argv: readonly string[]): Promise<C
   };
   adopt(root);
   return root;
+}
+
+function oneLine(message: string): string {
+  return message.replace(/^error: |\s+$/g, '').replaceAll('\n', ' ');
 }
 
 export function configVariable(programName: string): string {

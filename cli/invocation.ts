@@ -5,9 +5,9 @@ import type { KafkaConnection } from '../kafka/connection.ts';
 import { pendingMigrations } from '../state/migrate.ts';
 import { loadConfig } from '../topology/config/config-file.ts';
 import type { Config } from '../topology/config/config.ts';
-import { kafkaOf, openDatabase } from '../topology/connections.ts';
+import { kafkaOf } from '../topology/connections.ts';
 import { contextOf, type Context } from '../topology/context.ts';
-import { openEngine, type Engine } from '../topology/engine.ts';
+import { engineOf, type Engine } from '../topology/engine.ts';
 import type { Program } from './command.ts';
 import { printJson, printText } from './output.ts';
 
@@ -35,16 +35,8 @@ export async function invoke(
   const engine = async () => {
     if (opened) return opened;
     // Outcomes are a command's result, so they are not logged by default.
-    const logger = createLogger(flags.logLevel ?? 'error');
-    const database = openDatabase(config, env.DATABASE_URL);
-    opened = await openEngine({
-      config,
-      logger,
-      database,
-      redisUrl: env.REDIS_URL,
-      schemaRegistryUrl: env.SCHEMA_REGISTRY_URL,
-    });
-    if ((await pendingMigrations(database, config.migrations)).length === 0) return opened;
+    opened = await engineOf(config, createLogger(flags.logLevel ?? 'error'), env);
+    if ((await pendingMigrations(opened.database, config.migrations)).length === 0) return opened;
     throw new UsageError(
       `The schema in DATABASE_URL is not up to date: check the URL, or run \`${program.name} migrate\``,
     );

@@ -1,6 +1,6 @@
 import { printable } from '../core/text.ts';
 import { plot } from './plot.ts';
-import { figure, findings, outcomeTable, sweepTable, type Table } from './summary.ts';
+import { figure, findings, outcomeRows, sweepRow, type Rows } from './summary.ts';
 import type { Trial } from './trial.ts';
 
 const STYLE = `:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
@@ -15,11 +15,13 @@ th, td { padding: 0.2rem 0.8rem; border-bottom: 1px solid #8884; text-align: lef
 
 const text = (content: string) => printable(content).replace(/[&<>"']/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
-function table(title: string, [headings, rows]: Table): string {
+function table(title: string, rows: Rows): string {
   const cell = (value: string | number) =>
     typeof value === 'number' ? `<td class="number">${figure(value)}</td>` : `<td>${text(value)}</td>`;
-  const head = headings.map((heading) => `<th>${heading}</th>`).join('');
-  const body = rows.map((row) => `<tr>${row.map(cell).join('')}</tr>`).join('\n');
+  const head = Object.keys(rows[0] ?? {})
+    .map((heading) => `<th>${heading}</th>`)
+    .join('');
+  const body = rows.map((row) => `<tr>${Object.values(row).map(cell).join('')}</tr>`).join('\n');
   return `<h2>${title}</h2><table><tr>${head}</tr>${body}</table>`;
 }
 
@@ -42,8 +44,8 @@ ${plot('Latency', samples, { 'p50, ms': (sample) => sample.p50, 'p99, ms': (samp
 ${plot('Lag', samples, { 'records in Kafka': (sample) => sample.lag, 'events in the outbox': (sample) => sample.outbox })}
 ${plot('Memory', samples, { 'largest worker, MB': (sample) => sample.megabytes })}
 </div>
-${table('Outcomes', outcomeTable(trial))}
-${sweep ? table('Sweep', sweepTable(sweep)) : ''}
+${table('Outcomes', outcomeRows(trial))}
+${sweep ? table('Sweep', sweep.map(sweepRow)) : ''}
 </html>
 `;
 }

@@ -1,10 +1,9 @@
 import { stringify } from 'yaml';
 import type { Config } from '../topology/config/config.ts';
-import { tableLines } from '../core/text.ts';
+import { linesOf } from '../core/text.ts';
 import type { Trial } from './trial.ts';
 
-type Cell = string | number;
-export type Table = readonly [headings: string[], rows: Cell[][]];
+export type Rows = readonly Readonly<Record<string, string | number>>[];
 
 export const figure = (value: number) => value.toLocaleString('en', { maximumFractionDigits: value < 100 ? 1 : 0 });
 
@@ -31,30 +30,22 @@ export function findings(trial: Trial): [name: string, text: string][] {
   ];
 }
 
-export function outcomeTable({ outcomes }: Trial): Table {
-  return [['RECORDS', 'OUTCOME'], Object.entries(outcomes).map(([outcome, count]) => [count, outcome])];
+export function outcomeRows({ outcomes }: Trial): Rows {
+  return Object.entries(outcomes).map(([outcome, count]) => ({ RECORDS: count, OUTCOME: outcome }));
 }
 
-export function sweepTable(trials: readonly Trial[]): Table {
-  return [
-    ['BATCH', 'CONCURRENCY', 'RECORDS/S', 'MB'],
-    trials.map((trial) => [
-      trial.maxEvents ?? '',
-      trial.concurrency ?? '',
-      trial.recordsPerSecond,
-      trial.peakMegabytes,
-    ]),
-  ];
+export function sweepRow({ maxEvents, concurrency, recordsPerSecond, peakMegabytes }: Trial) {
+  return { BATCH: maxEvents ?? '', CONCURRENCY: concurrency ?? '', 'RECORDS/S': recordsPerSecond, MB: peakMegabytes };
 }
 
 export function summaryLines(trial: Trial): string[] {
   const lines = findings(trial).map(([name, text]) => `${name.padEnd(12)}${text}`);
-  return [...tableLines(...outcomeTable(trial)), '', ...lines];
+  return [...linesOf([{ rows: outcomeRows(trial) }]), '', ...lines];
 }
 
 /** A config file: the runs as a comment, then the settings of the best. */
 export function sweepLines(trials: readonly Trial[], { maxEvents, concurrency }: Trial, config: Config): string[] {
   const topologies = config.topologies.map(({ name }) => [name, { batch: { maxEvents }, concurrency }] as const);
   const yaml = stringify({ topologies: Object.fromEntries(topologies) });
-  return [...tableLines(...sweepTable(trials)).map((line) => `# ${line}`), ...yaml.trimEnd().split('\n')];
+  return [...linesOf([{ rows: trials.map(sweepRow) }]).map((line) => `# ${line}`), ...yaml.trimEnd().split('\n')];
 }

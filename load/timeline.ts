@@ -27,14 +27,10 @@ export class Timeline {
   readonly #ports: readonly number[];
   #recent = new Latencies();
 
-  private constructor(rig: Rig, ports: readonly number[], first: Reading) {
+  constructor(rig: Rig, ports: readonly number[], first: Reading) {
     this.#rig = rig;
     this.#ports = ports;
     this.first = this.last = first;
-  }
-
-  static async start(rig: Rig, ports: readonly number[]): Promise<Timeline> {
-    return new Timeline(rig, ports, await readMetrics(ports));
   }
 
   addLatency(milliseconds: number): void {

@@ -10,7 +10,7 @@ import type { Dumps } from './dumps.ts';
 import { findFaults } from './faults.ts';
 import { feed } from './feed.ts';
 import { readOutcomes } from './outcomes.ts';
-import { sum } from './readings.ts';
+import { readMetrics, sum } from './readings.ts';
 import { createRig, type Rig } from './rig.ts';
 import type { GivenConfig, Knobs } from './scratch-config.ts';
 import type { Scratch } from './scratch.ts';
@@ -102,7 +102,7 @@ async function produceBacklog(rig: Rig, { dumps, label }: TrialPlan): Promise<vo
 async function watch(rig: Rig, { given, dumps, rate, label }: TrialPlan, ports: readonly number[]) {
   const pipelines = given.config.topologies.flatMap((topology) => topology.pipelines);
   const pipelineOf = new Map(pipelines.map((pipeline) => [pipeline.topic, pipeline]));
-  const timeline = await Timeline.start(rig, ports);
+  const timeline = new Timeline(rig, ports, await readMetrics(ports));
   const [arrivals, sentAt] = [new Arrivals(rig), new Map<string | undefined, number>()];
   const [startedAt, start] = [Date.now(), performance.now()];
   let [lastArrival, sentPerSecond] = [0, 0];

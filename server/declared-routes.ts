@@ -1,11 +1,13 @@
 import type { FastifyInstance } from 'fastify';
 import { stringify } from '../codec/json.ts';
-import type { Context } from '../topology/context.ts';
+import type { KafkaConnection } from '../kafka/connection.ts';
+import { contextOf } from '../topology/context.ts';
 import { declared } from '../topology/operations.ts';
 import type { Worker } from '../topology/worker.ts';
 
 /** The admin routes of the topologies that run. Register them behind the bearer check. */
-export function declaredRoutes(app: FastifyInstance, { engine, relay }: Worker, context: Context): void {
+export function declaredRoutes(app: FastifyInstance, { engine, relay }: Worker, kafka: KafkaConnection): void {
+  const context = contextOf(engine, () => kafka);
   for (const route of new Set(declared(engine.config.topologies, 'routes').flat())) {
     app.route<{ Params: Record<string, string> }>({
       method: route.method,

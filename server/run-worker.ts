@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { pause } from '../core/backoff.ts';
 import type { Logger } from '../core/logger.ts';
 import type { Config } from '../topology/config/config.ts';
-import { kafkaOf, openDatabase } from '../topology/connections.ts';
-import { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded } from '../topology/engine.ts';
+import { kafkaOf } from '../topology/connections.ts';
+import { engineOf, requireRedisIfNeeded, requireRegistryIfNeeded } from '../topology/engine.ts';
 import { Worker } from '../topology/worker.ts';
 import { createServer, listen } from './server.ts';
 import { httpSettings } from './settings.ts';
@@ -43,14 +43,7 @@ async function serve(config: Config, options: RunOptions): Promise<void> {
   requireRegistryIfNeeded(config, Boolean(env.SCHEMA_REGISTRY_URL), 'set SCHEMA_REGISTRY_URL');
   const http = httpSettings(env);
   const traces = traceSettings(env);
-  const database = openDatabase(config, env.DATABASE_URL);
-  const engine = await openEngine({
-    config,
-    logger,
-    database,
-    redisUrl: env.REDIS_URL,
-    schemaRegistryUrl: env.SCHEMA_REGISTRY_URL,
-  });
+  const engine = await engineOf(config, logger, env);
   try {
     const worker = new Worker(engine, { kafka, migrate, createTopics });
     const server = createServer(worker, { name, kafka, adminToken: http.adminToken });

@@ -2,7 +2,6 @@ import type { AddressInfo } from 'node:net';
 import { fastify, type FastifyInstance } from 'fastify';
 import { HttpError, UsageError } from '../core/errors.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
-import { contextOf } from '../topology/context.ts';
 import type { Worker } from '../topology/worker.ts';
 import { METRICS_CONTENT_TYPE, startMetrics } from './telemetry/metrics.ts';
 import { createProbes } from './telemetry/probes.ts';
@@ -45,11 +44,7 @@ export function createServer(
     pageRoutes(app, name);
     app.register(async (authenticated) => {
       authenticated.addHook('onRequest', requireToken(adminToken));
-      declaredRoutes(
-        authenticated,
-        worker,
-        contextOf(worker.engine, () => kafka),
-      );
+      declaredRoutes(authenticated, worker, kafka);
       figureRoutes(authenticated, worker, kafka);
       letterRoutes(authenticated, worker.engine);
     });

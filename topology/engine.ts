@@ -5,6 +5,7 @@ import { connectRedis, type RedisClient } from '../core/redis.ts';
 import { RedisMarks } from '../state/redis-marks.ts';
 import { Processor } from './batch/processor.ts';
 import type { Config } from './config/config.ts';
+import { openDatabase } from './connections.ts';
 import { logOutcomes } from './event-log.ts';
 import { warnOfRedis } from './redis-warnings.ts';
 
@@ -45,6 +46,12 @@ export async function openEngine(
     await database.close();
   };
   return { config, logger, database, redis, marks, processor, close };
+}
+
+/** On the servers that the environment names. */
+export function engineOf(config: Config, logger: Logger, env: NodeJS.ProcessEnv): Promise<Engine> {
+  const database = openDatabase(config, env.DATABASE_URL);
+  return openEngine({ config, logger, database, redisUrl: env.REDIS_URL, schemaRegistryUrl: env.SCHEMA_REGISTRY_URL });
 }
 
 /** The name of a topology that cannot run without Redis, if there is one. */

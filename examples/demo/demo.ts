@@ -7,9 +7,11 @@ import { openEmbeddedDatabase } from '../../core/embedded-database.ts';
 import { createLogger } from '../../core/logger.ts';
 import type { OutboundRecord } from '../../core/record.ts';
 import { builtInTopologies } from '../../identity/topologies.ts';
-import { OutboxExport } from '../../sinks/outbox-export.ts';
+import type { Publisher } from '../../sinks/publisher.ts';
+import { sendOutbox } from '../../sinks/send-outbox.ts';
 import { readDumps } from '../../sources/dump/read-dumps.ts';
 import { migrate } from '../../state/migrate.ts';
+import { outboxTopics } from '../../state/outbox.ts';
 import { resolveConfig } from '../../topology/config/config.ts';
 import { openEngine } from '../../topology/engine.ts';
 import { replay } from '../../topology/replay.ts';
@@ -23,7 +25,6 @@ const database = await openEmbeddedDatabase();
 const engine = await openEngine({ config, database, logger: createLogger('error') });
 try {
   await migrate(database, config.migrations);
-  const outbox = await OutboxExport.claim(database);
   const results: EventResult[] = [];
   engine.processor.reports$.subscribe((report) => results.push(...report.results));
 
@@ -36,7 +37,8 @@ try {
     for (const record of records) await replay(engine, Readable.from([[record]]));
   }
   const sent: OutboundRecord[] = [];
-  await outbox.flush({ send: async (_topic, records) => void sent.push(...records), close: async () => {} });
+  const collector: Publisher = { send: async (_topic, records) => void sent.push(...records), close: async () => {} };
+  for (const topic of await outboxTopics(database)) await sendOutbox(database, collector, topic, async () => true);
 
   printOutcomes(results, sent);
   await printTable('Companies', 'SELECT name, slug, status FROM identity.companies ORDER BY name');

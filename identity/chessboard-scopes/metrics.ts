@@ -1,10 +1,7 @@
-import { Counter, type Registry } from 'prom-client';
-import type { BatchReport } from '../../index.ts';
-import { consumeDuration } from '../model/consume-duration.ts';
+import type { Registry } from 'prom-client';
+import { eventMetrics, type EventCounter } from '../model/event-metrics.ts';
 
-type Result = BatchReport['results'][number];
-
-const COUNTERS: [name: string, help: string, amount: (result: Result) => unknown][] = [
+const COUNTERS: EventCounter[] = [
   [
     'chessboard_scope_revoked_assignments_total',
     'Role assignments revoked',
@@ -20,17 +17,6 @@ const COUNTERS: [name: string, help: string, amount: (result: Result) => unknown
   ['chessboard_scope_dlq_total', 'Events that were dead-lettered', ({ outcome }) => outcome === 'dead-lettered'],
 ];
 
-export function chessboardScopeMetrics(registry: Registry): (batch: BatchReport) => void {
-  const registers = [registry];
-  const counters = COUNTERS.map(([name, help, amount]) => ({
-    counter: new Counter({ name, help, registers }),
-    amount,
-  }));
-  const timeEvents = consumeDuration('chessboard_scope_consume_duration_ms', registry);
-
-  return (batch) => {
-    for (const { counter, amount } of counters)
-      counter.inc(batch.results.reduce((sum, result) => sum + Number(amount(result)), 0));
-    timeEvents(batch);
-  };
+export function chessboardScopeMetrics(registry: Registry) {
+  return eventMetrics(registry, COUNTERS, 'chessboard_scope_consume_duration_ms');
 }

@@ -18,7 +18,7 @@ export const chessboardScopes = topology({
       records$.pipe(
         decode(ProjectUpsertedKafkaEvent, { key: ({ Id }) => Id, version: ({ Version }) => Version ?? null }),
         dedupe(({ messageId }) => `identity-chessboard-project-deleted:${messageId}`),
-        // An old archive event that is replayed must spare the grants made since the project came back.
+        // An old archive event that is read again must spare the grants made since the project came back.
         versionGuard(
           ({ highestVersion }) => highestVersion,
           (version, highest, event) => isArchived(event) && version < highest,

@@ -1,5 +1,4 @@
-import { command, UsageError, type Context } from '../../index.ts';
-import { keepInConflict } from '../operations/conflict.ts';
+import { command, UsageError, type Context, type Sql } from '../../index.ts';
 import { findSubjects, guidArgument, readSyncState } from '../operations/subject.ts';
 import { PHONE_CONFLICT } from '../talent-sync/sync-state.ts';
 import { talentSync } from '../talent-sync/topology.ts';
@@ -47,6 +46,15 @@ async function resolve({ config, database, resubmitLetters }: Context, talentId:
     LETTER: status,
   }));
   return { json: { letters, syncStatus: sync?.status ?? null, needsSnapshot, verdict }, text: [{ rows }, verdict] };
+}
+
+/** For a conflict that still stands: a later letter that applied, such as a block, has set the state to Synced. */
+async function keepInConflict(sql: Sql, talentId: string): Promise<void> {
+  await sql.query(
+    `UPDATE identity.talent_sync_state SET status = 'Conflict', last_error = $2
+     WHERE aggregate_type = 'User' AND external_id = $1`,
+    [talentId, PHONE_CONFLICT],
+  );
 }
 
 function conclusion(letters: readonly Resubmission[], conflict: Resubmission | undefined): string {

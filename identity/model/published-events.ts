@@ -19,10 +19,8 @@ export const CompanyUpsertedKafkaEvent = z.object({
   Status: z.string().describe('Pending, Active, Suspended or Archived'),
   Version,
 });
-export type CompanyUpsertedKafkaEvent = z.infer<typeof CompanyUpsertedKafkaEvent>;
 
 export const CompanySuspendedKafkaEvent = z.object({ CompanyId: id, SuspendedAt: time, Reason: z.string(), Version });
-export type CompanySuspendedKafkaEvent = z.infer<typeof CompanySuspendedKafkaEvent>;
 
 export const UserUpsertedKafkaEvent = z.object({
   UserId: id,
@@ -34,7 +32,6 @@ export const UserUpsertedKafkaEvent = z.object({
   Status: z.string().describe('Invited, Active, Blocked or Archived'),
   Version,
 });
-export type UserUpsertedKafkaEvent = z.infer<typeof UserUpsertedKafkaEvent>;
 
 export const UserBlockedKafkaEvent = z.object({
   UserId: id,
@@ -43,14 +40,12 @@ export const UserBlockedKafkaEvent = z.object({
   Reason: UserBlockReason,
   Version,
 });
-export type UserBlockedKafkaEvent = z.infer<typeof UserBlockedKafkaEvent>;
 
 export const ActiveAssignmentSnapshotModel = z.object({
   RoleCode: z.string(),
   ScopeType: z.string().describe('Organization, ProjectGroup or Project'),
   ScopeIds: z.array(id),
 });
-export type ActiveAssignmentSnapshotModel = z.infer<typeof ActiveAssignmentSnapshotModel>;
 
 export const UserAccessChangedKafkaEvent = z.object({
   UserId: id,
@@ -58,7 +53,6 @@ export const UserAccessChangedKafkaEvent = z.object({
   ActiveAssignments: z.array(ActiveAssignmentSnapshotModel),
   Version,
 });
-export type UserAccessChangedKafkaEvent = z.infer<typeof UserAccessChangedKafkaEvent>;
 
 /** By `EventType`. */
 export const PUBLISHED_EVENTS = {

@@ -1,14 +1,12 @@
-import { Counter, Gauge, type Registry } from 'prom-client';
+import { Gauge, type Registry } from 'prom-client';
 import type { BatchReport, Sql } from '../../index.ts';
-import { consumeDuration } from '../model/consume-duration.ts';
+import { eventMetrics, type EventCounter } from '../model/event-metrics.ts';
 import { NewestEvents } from './newest-events.ts';
 import { ARCHIVED_IS_FINAL, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
 
-type Result = BatchReport['results'][number];
-
 const isConflict = (warning: string) => warning === ARCHIVED_IS_FINAL || warning === LOCAL_BLOCK_LIFTED;
 
-const COUNTERS: [name: string, help: string, counts: (result: Result) => boolean][] = [
+const COUNTERS: EventCounter[] = [
   [
     'talent_sync_stale_events_total',
     'Events that the version guard skipped',
@@ -33,18 +31,13 @@ const COUNTERS: [name: string, help: string, counts: (result: Result) => boolean
 ];
 
 export function talentSyncMetrics(registry: Registry, sql: Sql): (batch: BatchReport) => void {
-  const registers = [registry];
-  const counters = COUNTERS.map(([name, help, counts]) => ({
-    counter: new Counter({ name, help, registers }),
-    counts,
-  }));
-  const timeEvents = consumeDuration('talent_sync_consume_duration_ms', registry);
+  const count = eventMetrics(registry, COUNTERS, 'talent_sync_consume_duration_ms');
   const newest = new NewestEvents(sql);
   const lag = new Gauge({
     name: 'talent_sync_lag_seconds',
     help: 'Now minus the newest last_event_at',
     labelNames: ['aggregate_type'],
-    registers,
+    registers: [registry],
     async collect() {
       const times = await newest.read();
       lag.reset();
@@ -53,8 +46,7 @@ export function talentSyncMetrics(registry: Registry, sql: Sql): (batch: BatchRe
   });
 
   return (batch) => {
-    for (const { counter, counts } of counters) counter.inc(batch.results.filter(counts).length);
-    timeEvents(batch);
+    count(batch);
     newest.note(batch);
   };
 }

@@ -21,7 +21,7 @@ export function moveUser(
   if (blockVersion !== null && event.payload.Version < blockVersion) return account;
   if (reason === 'TalentBlocked') return unblock(account);
 
-  // An old event that is replayed must not undo a block that PIN has made since.
+  // An old event that is read again must not undo a block that PIN has made since.
   if (!liftsLocalBlocks || (blockedAt !== null && event.time < blockedAt)) {
     warnings.push('local-block-kept');
     return account;

@@ -39,20 +39,8 @@ export interface UserChange {
 }
 
 type UserDecision = Decision<UserChange, DomainEvent>;
-type Profile = Omit<
-  User,
-  | 'id'
-  | 'external_talent_user_id'
-  | 'company_id'
-  | 'type'
-  | 'status'
-  | 'block_reason'
-  | 'blocked_at'
-  | 'talent_block_version'
-  | 'version'
-  | 'access_version'
-  | 'deleted_at'
->;
+type Profile = ReturnType<typeof syncStamp> &
+  Pick<User, 'first_name' | 'last_name' | 'middle_name' | 'phone_number' | 'email' | 'email_confirmed_at'>;
 
 export function syncUser(event: UserEvent, view: UserView, options: TalentSyncOptions): UserDecision {
   if (event.type === 'UserUpsertedEvent') return applySnapshot(event, view, options);
@@ -111,12 +99,8 @@ function applySnapshot(event: UserSnapshot, view: UserView, { liftsLocalBlocks }
     const updated = { ...account, user: { ...account.user, ...profile } };
     const moved = moveUser(updated, move, event, liftsLocalBlocks, warnings);
     if (moved === updated) return applied('updated', announce(updated), warnings, true);
-    return applied(
-      'status-changed',
-      move === 'delete' ? announceAccess(announce(moved)) : announce(moved),
-      warnings,
-      true,
-    );
+    const announced = move === 'delete' ? announceMove(moved) : announce(moved);
+    return applied('status-changed', announced, warnings, true);
   }
   if (!start)
     return waiting(DEFAULT_ROLE_DEPENDENCY, DEFAULT_ROLE_MISSING, `The system role ${DEFAULT_ROLE} does not exist.`);

@@ -3,14 +3,15 @@ import type { Sql } from '../../core/database.ts';
 import { countOpenLetters, countOutbox, countWaiting, type CodePile, type OutboxPile } from '../../state/backlog.ts';
 import type { Engine } from '../../topology/engine.ts';
 import { boundedLabel } from './bounded-label.ts';
-import { scraped, type Sample } from './scraped.ts';
+import { scrapedIn, type Sample } from './scraped.ts';
 
 /** What lies in the database, so that every worker on it reports the same figures. Nothing is a 0, not a gap. */
 export function backlogMetrics(registry: Registry, { config, database }: Engine): void {
+  const add = scrapedIn(registry);
   const [codeLabel, topicLabel] = [boundedLabel(), boundedLabel()];
 
   const byCode = (name: string, help: string, count: (sql: Sql) => Promise<CodePile[]>) =>
-    scraped(registry, { name, help, labels: ['topology', 'code'] }, async () => {
+    add(name, help, ['topology', 'code'], async () => {
       const piles = await count(database);
       const clear = config.topologies.filter((each) => !piles.some(({ topology }) => topology === each.name));
       return [
@@ -27,7 +28,7 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
     .map(topicLabel);
   let counting: Promise<OutboxPile[]> | undefined;
   const byTopic = (name: string, help: string, join: (sum: number, pile: OutboxPile) => number) =>
-    scraped(registry, { name, help, labels: ['topic'] }, async () => {
+    add(name, help, ['topic'], async () => {
       const values = new Map(outputs.map((topic) => [topic, 0]));
       for (const pile of await (counting ??= countOutbox(database).finally(() => (counting = undefined)))) {
         const topic = topicLabel(pile.topic);

@@ -5,24 +5,11 @@ import { boundedLabel } from './bounded-label.ts';
 /** What committed batches add up to. A batch is tallied first, since a labelled increment costs far more than a map's. */
 export function batchMetrics(registry: Registry): (batch: BatchReport) => void {
   const registers = [registry];
-  const events = new Counter({
-    name: 'pin_stream_events_total',
-    help: 'Committed outcomes of events',
-    labelNames: ['topology', 'outcome'],
-    registers,
-  });
-  const warnings = new Counter({
-    name: 'pin_stream_warnings_total',
-    help: 'Oddities in events that were no failure',
-    labelNames: ['topology', 'warning'],
-    registers,
-  });
-  const published = new Counter({
-    name: 'pin_stream_published_events_total',
-    help: 'Events put in the outbox, dead letters aside',
-    labelNames: ['topology'],
-    registers,
-  });
+  const counter = (name: string, help: string, ...labels: string[]) =>
+    new Counter({ name, help, labelNames: ['topology', ...labels], registers });
+  const events = counter('pin_stream_events_total', 'Committed outcomes of events', 'outcome');
+  const warnings = counter('pin_stream_warnings_total', 'Oddities in events that were no failure', 'warning');
+  const published = counter('pin_stream_published_events_total', 'Events put in the outbox, dead letters aside');
   const sizes = new Histogram({
     name: 'pin_stream_batch_size',
     help: 'Events in a committed batch',

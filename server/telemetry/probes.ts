@@ -7,13 +7,9 @@ export const PROBE_LIMIT_MS = 2000;
 /** Resolves, soon, to why a server cannot be used now, if it cannot. */
 export type Probe = () => Promise<string | undefined>;
 
-export interface Probes {
-  readonly postgres: Probe;
-  readonly kafka: Probe;
-  readonly redis?: Probe;
-}
+export type Probes = ReturnType<typeof createProbes>;
 
-export function createProbes(worker: Worker): Probes {
+export function createProbes(worker: Worker) {
   const { database, redis } = worker.engine;
   return {
     postgres: probe(async () => {

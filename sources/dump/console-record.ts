@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Header } from '../../core/record.ts';
-import { BARE_VALUE, NOT_A_RECORD, NOT_UTF8, type DumpRecord, type Reason } from './entry.ts';
+import { BARE_VALUE, NOT_A_RECORD, NOT_UTF8, type DumpRecord, type Reason } from './piece.ts';
 
 const POSITION =
   /^(?:(?:(?:CreateTime|LogAppendTime):(-?\d{1,15})|NO_TIMESTAMP)\t)?(?:Partition:(\d{1,9})\t)?(?:Offset:(\d{1,15})\t)?(?:(?:Delivery|Epoch):\w+\t)*/;

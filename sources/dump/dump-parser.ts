@@ -1,6 +1,6 @@
 import { ByteWindow } from './byte-window.ts';
 import { parseConsoleRecord } from './console-record.ts';
-import { CUT_SHORT, MAX_RECORD_BYTES, NOT_JSON, TOO_DEEP, TOO_LARGE, type Entry } from './entry.ts';
+import { CUT_SHORT, MAX_RECORD_BYTES, NOT_JSON, TOO_DEEP, TOO_LARGE, type Piece } from './piece.ts';
 import { parseJsonRecord } from './json-record.ts';
 import { ObjectScanner } from './object-scanner.ts';
 
@@ -25,14 +25,14 @@ const LOOK_AHEAD = 64;
 const LONGEST_QUICK_LINE = 64 * 1024;
 
 /**
- * Cuts a dump's bytes into entries, holding one record at most. Between records it passes over white space and the
+ * Cuts a dump's bytes into pieces, holding one record at most. Between records it passes over white space and the
  * punctuation of an array. A `{` begins a JSON record; anything else is a line of `kafka-console-consumer`, or junk.
  * After a broken JSON record it goes on at the next line that is not indented deeper than that record was.
  */
 export class DumpParser {
   readonly #window = new ByteWindow();
   readonly #steps = this.#parse();
-  #entries: Entry[] = [];
+  #pieces: Piece[] = [];
   #inArray = false;
 
   /** The line that the parser has reached. */
@@ -40,21 +40,21 @@ export class DumpParser {
     return this.#window.line;
   }
 
-  /** Returns the entries that this chunk completes. */
-  push(chunk: Buffer): Entry[] {
+  /** Returns the pieces that this chunk completes. */
+  push(chunk: Buffer): Piece[] {
     this.#window.append(chunk);
     return this.#advance();
   }
 
-  end(): Entry[] {
+  end(): Piece[] {
     this.#window.ended = true;
     return this.#advance();
   }
 
-  #advance(): Entry[] {
-    this.#entries = [];
+  #advance(): Piece[] {
+    this.#pieces = [];
     this.#steps.next();
-    return this.#entries;
+    return this.#pieces;
   }
 
   *#parse(): Step {
@@ -72,7 +72,7 @@ export class DumpParser {
       } else if (window.peek(3).equals(BYTE_ORDER_MARK)) window.start += 3;
       else yield* this.#textLine();
     }
-    if (this.#inArray && lastIsWhole) this.#entries.push({ line: window.line, content: 'the array is cut short' });
+    if (this.#inArray && lastIsWhole) this.#pieces.push({ line: window.line, content: 'the array is cut short' });
   }
 
   #opensArray(): boolean {
@@ -86,7 +86,7 @@ export class DumpParser {
     if (length <= 2 || length > LONGEST_QUICK_LINE) return false;
     const content = parseJsonRecord(window.peek(length));
     if (content === NOT_JSON) return false;
-    this.#entries.push({ line: window.line, content });
+    this.#pieces.push({ line: window.line, content });
     window.consumeLine(length);
     return true;
   }
@@ -101,7 +101,7 @@ export class DumpParser {
     for (;;) {
       length = scanner.scan(window.bytes, window.start + length) - window.start;
       if (!refused && (scanner.tooDeep || length > MAX_RECORD_BYTES)) {
-        this.#entries.push({ line, content: scanner.tooDeep ? TOO_DEEP : TOO_LARGE });
+        this.#pieces.push({ line, content: scanner.tooDeep ? TOO_DEEP : TOO_LARGE });
         refused = true;
       }
       if (scanner.state !== 'open' || window.ended) break;
@@ -113,7 +113,7 @@ export class DumpParser {
       yield;
     }
     const closed = scanner.state === 'closed';
-    if (!refused) this.#entries.push({ line, content: closed ? parseJsonRecord(window.peek(length)) : CUT_SHORT });
+    if (!refused) this.#pieces.push({ line, content: closed ? parseJsonRecord(window.peek(length)) : CUT_SHORT });
     if (closed) window.consume(length);
     else yield* this.#skipBrokenRecord(column);
     return closed;
@@ -157,7 +157,7 @@ export class DumpParser {
     let content = length > MAX_RECORD_BYTES ? TOO_LARGE : parseConsoleRecord(window.peek(this.#withoutReturn(length)));
     // The tool ends every record with a line break, but an editor may have dropped the last.
     if (typeof content !== 'string' && length === window.length && !isWhole(content)) content = CUT_SHORT;
-    this.#entries.push({ line, content });
+    this.#pieces.push({ line, content });
     window.consume(length);
     yield* this.#skipLine();
   }

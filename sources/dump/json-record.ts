@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { Header } from '../../core/record.ts';
-import { BadField, BARE_VALUE, fromBase64, isObject, MAX_DEPTH, NOT_JSON, NOT_UTF8, TOO_DEEP } from './entry.ts';
-import type { DumpRecord, Fields, Reason } from './entry.ts';
+import { BadField, BARE_VALUE, fromBase64, isObject, MAX_DEPTH, NOT_JSON, NOT_UTF8, TOO_DEEP } from './piece.ts';
+import type { DumpRecord, Fields, Reason } from './piece.ts';
 import { fromWebConsole } from './web-consoles.ts';
 
 /** kcat copies the four bytes of a Schema Registry id into its output as they are, UTF-8 or not. */

@@ -1,4 +1,4 @@
-import { MAX_DEPTH } from './entry.ts';
+import { MAX_DEPTH } from './piece.ts';
 
 const NEWLINE = 0x0a;
 const SPACE = 0x20;

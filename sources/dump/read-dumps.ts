@@ -2,7 +2,7 @@ import { UsageError } from '../../core/errors.ts';
 import type { StreamRecord } from '../../core/record.ts';
 import { DamagedGzip, dumpBytes, dumpName, dumpSize } from './dump-bytes.ts';
 import { DumpParser } from './dump-parser.ts';
-import { BARE_VALUE, NOT_A_RECORD, type DumpRecord, type Entry } from './entry.ts';
+import { BARE_VALUE, NOT_A_RECORD, type DumpRecord, type Piece } from './piece.ts';
 
 export interface Unreadable {
   readonly file: string;
@@ -19,7 +19,7 @@ export interface ReadDumpsOptions {
   onProgress?(bytesRead: number, totalBytes: number | undefined): void;
 }
 
-/** A file that begins with this many unreadable entries is no dump. */
+/** A file that begins with this many unreadable pieces is no dump. */
 const MOST_PROBLEMS_BEFORE_A_RECORD = 1000;
 const NO_TOPIC = 'the record names no topic; give one with --topic';
 
@@ -60,9 +60,9 @@ async function* readDump(
   // Until a record turns up, problems are held back: a file without any gets one message, not one for each line.
   let held: Unreadable[] | undefined = [];
   const exported: StreamRecord[] = [];
-  for await (const entries of readEntries(path, onRead)) {
+  for await (const pieces of readPieces(path, onRead)) {
     const records: StreamRecord[] = [];
-    for (const { line, content } of entries) {
+    for (const { line, content } of pieces) {
       const topic = typeof content === 'string' ? undefined : (options.topic ?? content.topic);
       if (typeof content !== 'string' && topic !== undefined) {
         held?.forEach((problem) => options.onUnreadable(problem));
@@ -88,7 +88,7 @@ function oldestFirst(records: readonly StreamRecord[]): StreamRecord[] {
   return records.toSorted((a, b) => a.timestamp - b.timestamp).map((place) => left.get(partitionOf(place))!.pop()!);
 }
 
-async function* readEntries(path: string, onRead: (bytes: number) => void): AsyncGenerator<Entry[]> {
+async function* readPieces(path: string, onRead: (bytes: number) => void): AsyncGenerator<Piece[]> {
   const parser = new DumpParser();
   try {
     for await (const chunk of dumpBytes(path, onRead)) yield parser.push(chunk);

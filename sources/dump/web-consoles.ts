@@ -1,5 +1,5 @@
 /** Restates a record of a web console's export in the fields that the command-line tools print. */
-import { BadField, fromBase64, isObject, type Fields } from './entry.ts';
+import { BadField, fromBase64, isObject, type Fields } from './piece.ts';
 
 const RAW_DATA = 'save the messages again with "Include raw data"';
 /** What the console shows of these is not the record's text. */

@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { UsageError } from '../../../core/errors.ts';
 import { DumpParser } from '../../../sources/dump/dump-parser.ts';
-import { MAX_RECORD_BYTES } from '../../../sources/dump/entry.ts';
+import { MAX_RECORD_BYTES } from '../../../sources/dump/piece.ts';
 import { readDumps } from '../../../sources/dump/read-dumps.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 

@@ -21,8 +21,8 @@ export interface DumpRecord {
 /** Why a piece of a dump is no record. It never quotes the piece, which may hold personal data. */
 export type Reason = string;
 
-/** What begins on one line of a dump. */
-export interface Entry {
+/** What begins on one line of a dump: a record, or something that is none. */
+export interface Piece {
   readonly line: number;
   readonly content: DumpRecord | Reason;
 }
