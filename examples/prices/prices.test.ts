@@ -21,7 +21,8 @@ await test('a line gets its price, and an outage blames no line', async (context
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const service = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const driver = await testTopology(prices, { config: { topologies: { prices: { service } } } });
-  context.after(() => Promise.all([driver.close(), server.close()]));
+  context.after(() => driver.close());
+  context.after(() => void server.close());
 
   await assert.rejects(driver.send('shop.lines.v1', ...records), /The price service answered 503/);
   assert.deepEqual(await driver.deadLetters(), []);

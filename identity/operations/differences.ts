@@ -9,7 +9,7 @@ import { republish, SOURCES, type Announcement } from './republish.ts';
  * Most rows agree, and are ruled out here while writers go on. A row of which the topic has no snapshot left counts as
  * different, and one that `leave` accepts does not.
  */
-export async function compare(sql: Sql, topic: PublishedTopic, leave = (_: Held) => false) {
+export async function compare(sql: Sql, topic: PublishedTopic, leave: (held: Held) => boolean = () => false) {
   const source = SOURCES[topic];
   const [agreed, doubted] = [`${HELD[topic]}_agreed`, `${HELD[topic]}_doubted`];
   const differs = (held: Held | undefined, due: Announcement) => !held || !(leave(held) || agrees(held, due));

@@ -36,7 +36,7 @@ async function createGateway() {
         { key: UserId, headers, value: { UserId, Version: 1 } },
       ]);
     },
-    allBlocked: () =>
+    expectAllBlocked: () =>
       until('every block', async () =>
         (await Promise.all(keys.slice(1).map((key) => redis.hget(key, 'status')))).every(
           (status) => status === 'Blocked',
@@ -52,12 +52,12 @@ test('G14: a flushed Redis is filled again, under a running worker and at a star
   for (let users = 0; users < 4; users++) await gateway.block();
   await gateway.consumed();
   await gateway.flush();
-  await gateway.allBlocked();
+  await gateway.expectAllBlocked();
   await worker.waitForLog('Redis has gone back in time');
   await worker.stop();
   await gateway.flush();
   gateway.startWorker();
-  await gateway.allBlocked();
+  await gateway.expectAllBlocked();
 });
 
 test('G4: a block reaches the gateway while its Postgres is frozen, also from the start', async () => {
@@ -68,7 +68,7 @@ test('G4: a block reaches the gateway while its Postgres is frozen, also from th
   const worker = gateway.startWorker([], { env: { DATABASE_URL: proxy.url } });
   await worker.waitForLog('Joined the group');
   await gateway.block();
-  await gateway.allBlocked();
+  await gateway.expectAllBlocked();
 
   await gateway.kafka.produce(gateway.topic(USERS), [{ value: '{' }]);
   proxy.thaw();

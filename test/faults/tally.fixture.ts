@@ -11,7 +11,9 @@ export default topology({
   deadLetterTopic: 'tally.dlq',
   migrations: { name: 'tally', steps: [{ sql }] },
   recovery: {
-    run: async (sql) => void (await sql.query('INSERT INTO recoveries SELECT coalesce(sum(total), 0) FROM tallies')),
+    run: async (sql) => {
+      await sql.query('INSERT INTO recoveries SELECT coalesce(sum(total), 0) FROM tallies');
+    },
   },
   pipelines: [
     pipeline('tally.in', { state: tallies }, (records$) =>
