@@ -1,6 +1,7 @@
 /** Parsers of the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
+import { timeout } from '../core/units.ts';
 import { TOPIC_NAME } from '../kafka/topic-name.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
@@ -22,6 +23,13 @@ export function share(text: string): number {
   const value = Number(digits) / (percent ? 100 : 1);
   if (value <= 1) return value;
   throw new InvalidArgumentError('Give a share from 0 to 1, such as 0.05, or 5%.');
+}
+
+/** Yields milliseconds. */
+export function duration(text: string): number {
+  const { data } = timeout.safeParse(text);
+  if (data !== undefined) return data;
+  throw new InvalidArgumentError('Give a time with its unit, such as 250ms or 2s.');
 }
 
 export function topicName(text: string): string {

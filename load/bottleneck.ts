@@ -1,4 +1,4 @@
-import { sum } from './readings.ts';
+import { percent, sum } from './figures.ts';
 import type { Timeline } from './timeline.ts';
 
 /** What a run shows about where its time went. Shares run from 0 to 1. */
@@ -20,7 +20,6 @@ export interface Evidence {
 
 const NEARLY = 0.9;
 const SATURATED = 0.85;
-const percent = (share: number) => `${Math.round(share * 100)}%`;
 
 export function usageOf({ first, last }: Timeline, seconds: number) {
   const stages = last.stageSeconds.toSorted((a, b) => b.seconds - a.seconds);

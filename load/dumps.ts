@@ -15,7 +15,12 @@ export interface Dumps {
 const MOST_RECORDS = 5_000_000;
 
 /** Reads the dumps through once, so that whatever is wrong with them shows before anything is made on a server. */
-export async function surveyDumps(paths: string[], topic: string | undefined, config: Config): Promise<Dumps> {
+export async function surveyDumps(
+  paths: string[],
+  topic: string | undefined,
+  config: Config,
+  most = MOST_RECORDS,
+): Promise<Dumps> {
   if ((await Promise.all(paths.map(dumpSize))).includes(undefined))
     throw new UsageError('load reads its dumps more than once: give files, not a pipe');
   const known = new Set(config.topologies.flatMap(({ pipelines }) => pipelines.map((pipeline) => pipeline.topic)));
@@ -29,7 +34,7 @@ export async function surveyDumps(paths: string[], topic: string | undefined, co
         throw new UsageError(`No topology reads the topic ${JSON.stringify(stranger.topic)}. ${cure}`);
       }
       records += chunk.length;
-      if (records > MOST_RECORDS) throw new UsageError(`load takes ${MOST_RECORDS} records at most`);
+      if (records > most) throw new UsageError(`load takes ${most} records at most`);
     }
   } finally {
     input.removeBar();

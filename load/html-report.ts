@@ -1,6 +1,7 @@
 import { printable } from '../core/text.ts';
 import { plot } from './plot.ts';
-import { figure, findings, outcomeRows, sweepRow, type Rows } from './summary.ts';
+import { figure } from './figures.ts';
+import { findings, outcomeRows, sweepRow, type Result, type Rows } from './summary.ts';
 import type { Trial } from './trial.ts';
 
 const STYLE = `:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
@@ -26,7 +27,7 @@ function table(title: string, rows: Rows): string {
 }
 
 /** One page with no script, which loads nothing. */
-export function htmlReport(paths: readonly string[], trial: Trial, sweep: readonly Trial[] | undefined): string {
+export function htmlReport(paths: readonly string[], trial: Result, sweep: readonly Trial[] | undefined): string {
   const { samples } = trial;
   const facts: [string, string][] = [['Dumps', paths.join(', ')], ...findings(trial)];
   return `<!doctype html>

@@ -7,15 +7,18 @@ const WEAK = [NONE, 'skipped-duplicate', 'waiting'];
 
 const rank = (outcome: string) => (WEAK.includes(outcome) ? WEAK.indexOf(outcome) : WEAK.length);
 
-/** What the logs say became of each record that a pipeline's topic holds. */
+/** What the logs say became of each record that a pipeline's topic holds, and which topologies got any. */
 export async function readOutcomes(
   { config, scratch }: Pick<Rig, 'config' | 'scratch'>,
   logs: readonly AsyncIterable<LogLine>[],
-): Promise<{ counts: Record<string, number>; missing: number; lastTime: number }> {
+): Promise<{ counts: Record<string, number>; missing: number; lastTime: number; topologies: string[] }> {
   const byPartition = new Map<string, string[]>();
+  const topologies = new Set<string>();
   for (const { topology, pipeline, topic } of config.topologies.flatMap(({ pipelines }) => pipelines)) {
-    for (const { partition, offset: end } of await scratch.admin.offsets([topic], 'latest'))
+    for (const { partition, offset: end } of await scratch.admin.offsets([topic], 'latest')) {
       byPartition.set(`${topology} ${pipeline} ${partition}`, Array<string>(end).fill(NONE));
+      if (end > 0) topologies.add(topology);
+    }
   }
   let lastTime = 0;
   for (const log of logs) {
@@ -33,5 +36,6 @@ export async function readOutcomes(
     for (const outcome of outcomes) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
   const missing = counts.get(NONE) ?? 0;
   counts.delete(NONE);
-  return { counts: Object.fromEntries([...counts].sort(([, a], [, b]) => b - a)), missing, lastTime };
+  const commonestFirst = Object.fromEntries([...counts].sort(([, a], [, b]) => b - a));
+  return { counts: commonestFirst, missing, lastTime, topologies: [...topologies] };
 }

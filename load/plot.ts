@@ -1,4 +1,4 @@
-import { figure } from './summary.ts';
+import { figure } from './figures.ts';
 import type { Sample } from './timeline.ts';
 
 export type Series = Readonly<Record<string, (sample: Sample) => number | undefined>>;

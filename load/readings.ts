@@ -1,3 +1,4 @@
+import { sum } from './figures.ts';
 import { machineTime } from './machine.ts';
 
 /** The workers' metrics at one moment: running totals over all of them, except where a comment says otherwise. */
@@ -30,7 +31,6 @@ export async function readMetrics(ports: readonly number[]) {
   };
 }
 
-export const sum = (values: readonly number[]) => values.reduce((a, b) => a + b, 0);
 const valueOf = ({ value }: { value: string }) => Number(value);
 
 async function scrape(port: number) {

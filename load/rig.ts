@@ -2,11 +2,15 @@ import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { pause } from '../core/backoff.ts';
+import { connectRedis } from '../core/redis.ts';
 import { migrate } from '../state/migrate.ts';
+import { redisPositionsKey } from '../state/redis-positions.ts';
+import { livesInRedis } from '../topology/config/config.ts';
 import { loadConfig } from '../topology/config/config-file.ts';
 import { kafkaOf, openDatabase } from '../topology/connections.ts';
 import { scratchDocument, type GivenConfig, type Knobs } from './scratch-config.ts';
 import type { Scratch } from './scratch.ts';
+import { dropUnfinishedWork } from './starting-point.ts';
 import { WorkerProcess } from './worker-process.ts';
 
 export type Rig = Awaited<ReturnType<typeof createRig>>;
@@ -46,8 +50,15 @@ export async function createRig(
   const database = openDatabase(config, databaseUrl);
   scratch.defer('a connection to Postgres', () => database.close());
   await migrate(database, config.migrations);
+  if (servers.template) await dropUnfinishedWork(database);
   await scratch.createTopics([...topics.difference(new Set(borrowed.values()))]);
   for (const { group } of config.topologies) scratch.defer(`the group ${group}`, () => scratch.deleteGroup(group));
+
+  if (servers.redis && config.topologies.some(livesInRedis)) {
+    const redis = await connectRedis(servers.redis, config.settings.postgres.connectTimeout);
+    const keys = config.topologies.map(({ group }) => redisPositionsKey(group));
+    scratch.defer('positions in Redis', () => redis.del(keys).finally(() => redis.disconnect()));
+  }
 
   const workers = new Set<WorkerProcess>();
   let started = 0;

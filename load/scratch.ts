@@ -3,6 +3,7 @@ import { mkdtempSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import pg from 'pg';
 import { pause } from '../core/backoff.ts';
 import { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
@@ -15,11 +16,14 @@ export interface Servers {
   readonly brokers: string;
   readonly database: string;
   readonly redis?: string | undefined;
+  /** A database of that server, as a copy of which the run's begins. */
+  readonly template?: string | undefined;
 }
 
 /** What one run makes on the servers and on disk. All of it has a name that begins with `name`. */
 export class Scratch {
   readonly name = `pin-stream-load-${randomBytes(5).toString('hex')}`;
+  readonly databaseName = this.name.replaceAll('-', '_');
   readonly servers: Servers;
   readonly signal: AbortSignal;
   readonly admin: KafkaAdmin;
@@ -63,10 +67,12 @@ export class Scratch {
 
   /** Resolves to its URL. */
   async createDatabase(): Promise<string> {
-    const name = this.name.replaceAll('-', '_');
+    const [name, { template = 'template0' }] = [this.databaseName, this.servers];
     const server = new Database(this.servers.database, { ...this.#config.settings.postgres, statementTimeout: 0 });
     this.defer('a connection to Postgres', () => server.close());
-    await server.query(`CREATE DATABASE ${name} TEMPLATE template0`);
+    await server.query(`CREATE DATABASE ${name} TEMPLATE ${pg.escapeIdentifier(template)}`).catch((cause: unknown) => {
+      throw new Error(`Cannot create a database from ${template}`, { cause });
+    });
     this.defer(`the database ${name}`, () => server.query(`DROP DATABASE IF EXISTS ${name} WITH (FORCE)`));
     return Object.assign(new URL(this.servers.database), { pathname: `/${name}` }).href;
   }

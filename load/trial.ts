@@ -7,10 +7,11 @@ import { startProgress } from '../core/progress.ts';
 import { Arrivals } from './arrivals.ts';
 import { bottleneckOf, usageOf } from './bottleneck.ts';
 import type { Dumps } from './dumps.ts';
-import { findFaults } from './faults.ts';
+import { findFaults, mostlyIdle, type IdleKind } from './faults.ts';
 import { feed } from './feed.ts';
 import { readOutcomes } from './outcomes.ts';
-import { readMetrics, sum } from './readings.ts';
+import { sum } from './figures.ts';
+import { readMetrics } from './readings.ts';
 import { createRig, type Rig } from './rig.ts';
 import type { GivenConfig, Knobs } from './scratch-config.ts';
 import type { Scratch } from './scratch.ts';
@@ -25,6 +26,7 @@ export interface TrialPlan {
   readonly workers: number;
   /** Records a second. Without it, the workers are held until all records lie in Kafka. */
   readonly rate: number | undefined;
+  readonly allowed: readonly IdleKind[];
   /** Goes before the name of a progress bar. */
   readonly label: string;
 }
@@ -57,6 +59,7 @@ export async function runTrial(scratch: Scratch, plan: TrialPlan) {
     records: dumps.records,
     workers: plan.workers,
     rate,
+    sentPerSecond: rate && Math.round(sentPerSecond),
     ...knobs,
     seconds,
     recordsPerSecond: Math.round(recordsPerSecond),
@@ -70,8 +73,12 @@ export async function runTrial(scratch: Scratch, plan: TrialPlan) {
       relayShare: heldShare + (end - outcomes.lastTime) / 1000 / seconds,
     }),
     outcomes: outcomes.counts,
+    topologies: outcomes.topologies,
     outgoing: { arrived: arrivals.events, versioned: arrivals.versioned },
-    faults: await findFaults(rig, { withoutOutcome: outcomes.missing, published: last.published, arrivals }),
+    faults: [
+      ...(await findFaults(rig, { withoutOutcome: outcomes.missing, published: last.published, arrivals })),
+      ...mostlyIdle(outcomes.counts, plan.allowed),
+    ],
     samples,
   };
 }

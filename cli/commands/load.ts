@@ -4,47 +4,85 @@ import { dirname } from 'node:path';
 import { InvalidArgumentError, Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { connectRedis } from '../../core/redis.ts';
+import { LEAST_SECONDS } from '../../load/capacity.ts';
+import { surveyDumps } from '../../load/dumps.ts';
+import { readEarlierRun, regressions } from '../../load/earlier-run.ts';
+import { IDLE_KINDS, type IdleKind } from '../../load/faults.ts';
+import { htmlReport } from '../../load/html-report.ts';
+import { runLoadTest, type LoadTest } from '../../load/load-test.ts';
+import { readGivenConfig } from '../../load/scratch-config.ts';
+import type { Servers } from '../../load/scratch.ts';
+import { summaryLines, sweepLines } from '../../load/summary.ts';
 import type { Config } from '../../topology/config/config.ts';
 import { requireRedisIfNeeded } from '../../topology/engine.ts';
-import { topicName, wholeNumber } from '../arguments.ts';
+import { duration, filledArgument, share, topicName, wholeNumber } from '../arguments.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
-import { surveyDumps } from '../../load/dumps.ts';
-import { htmlReport } from '../../load/html-report.ts';
-import { readGivenConfig, type Knobs } from '../../load/scratch-config.ts';
-import { interruption, Scratch, type Servers } from '../../load/scratch.ts';
-import { summaryLines, sweepLines } from '../../load/summary.ts';
-import { runTrial, type Trial } from '../../load/trial.ts';
 
-interface Flags extends Servers {
+interface Flags extends Servers, Pick<LoadTest, 'rate' | 'targetRate' | 'maxP99'> {
   readonly topic?: string;
-  readonly rate?: number;
-  readonly workers: number;
+  readonly workers?: number;
+  readonly preload?: string[];
   readonly sweep?: boolean;
   readonly batchSizes: number[];
   readonly concurrencies: number[];
+  readonly workerCounts?: number[];
+  readonly against?: string;
+  readonly tolerance: number;
+  readonly allow?: IdleKind[];
   readonly report: string;
 }
 
+const WORKER_COUNTS = [1, 2, 4];
+
 export default () => {
-  const toSweep = (flag: string, what: string, most: number, defaults: number[]) =>
-    new Option(flag, `the ${what} that --sweep tries`)
-      .argParser((list) => [...new Set(list.split(',').map((item) => wholeNumber(1, most)(item.trim())))])
-      .default(defaults, defaults.join())
-      .implies({ sweep: true });
-  return generalCommand('load', 'load-test workers with dumps, on scratch topics and a scratch database', load)
+  const toSweep = (flag: string, what: string, most: number) =>
+    new Option(flag, `the ${what} that --sweep tries`).argParser(listOf(wholeNumber(1, most))).implies({ sweep: true });
+  const options = [
+    new Option('--target-rate <records>', 'pass only if the workers hold this rate, and print the headroom')
+      .argParser(wholeNumber(1, 1e9))
+      .conflicts('rate'),
+    new Option('--max-p99 <time>', 'the latency that --target-rate allows (default: 1s)').argParser(duration),
+    new Option('--sweep', 'try batch sizes, concurrencies and numbers of workers, and print the best').conflicts([
+      'rate',
+      'targetRate',
+      'against',
+    ]),
+    toSweep('--batch-sizes <list>', 'values of batch.maxEvents', 100_000).default([250, 1000, 4000], '250,1000,4000'),
+    toSweep('--concurrencies <list>', 'values of concurrency', 1000).default([1, 3, 6], '1,3,6'),
+    toSweep('--worker-counts <list>', `numbers of workers (${WORKER_COUNTS.join()} by default)`, 32).conflicts(
+      'workers',
+    ),
+  ];
+  const command = generalCommand('load', 'load-test workers with dumps, on scratch topics and a scratch database', load)
     .argument('<dump...>', 'files, gzipped or not')
     .requiredOption('--brokers <list>', 'host:port, with commas; KAFKA_BROKERS is never read')
     .requiredOption('--database <url>', 'a Postgres server to create the database on; DATABASE_URL is never read')
     .option('--redis <url>', 'deduplicate through Redis; REDIS_URL is never read')
     .option('--topic <name>', 'read every record as one of this topic', topicName)
-    .option('--rate <records>', 'records a second (default: a backlog, flat out)', wholeNumber(1, 1e9))
-    .option('--workers <count>', 'worker processes', wholeNumber(1, 32), 1)
-    .addOption(new Option('--sweep', 'try batch sizes and concurrencies, and print the best').conflicts('rate'))
-    .addOption(toSweep('--batch-sizes <list>', 'values of batch.maxEvents', 100_000, [250, 1000, 4000]))
-    .addOption(toSweep('--concurrencies <list>', 'values of concurrency', 1000, [1, 3, 6]))
+    .option('--template <database>', 'start from a copy of this database of that server', filledArgument)
+    .option('--preload <dump>', 'replay this dump first, unmeasured; can be repeated', collect)
+    .option('--workers <count>', 'worker processes (default: 1)', wholeNumber(1, 32))
+    .option('--rate <records>', 'records a second (default: a backlog, flat out)', wholeNumber(1, 1e9));
+  for (const option of options) command.addOption(option);
+  return command
+    .option('--against <file>', "fail on a regression from this, an earlier run's --json")
+    .option('--tolerance <share>', 'how much worse --against allows', share, 0.1)
+    .option('--allow <list>', `pass though most events are: ${IDLE_KINDS.join(', ')}`, listOf(idleKind))
     .option('--report <file>', 'where to write the HTML report', htmlName, 'load-report.html');
 };
+
+const collect = (path: string, earlier: string[] = []) => [...earlier, path];
+
+function listOf<Item>(parse: (text: string) => Item): (list: string) => Item[] {
+  return (list) => [...new Set(list.split(',').map((item) => parse(item.trim())))];
+}
+
+function idleKind(text: string): IdleKind {
+  const kind = IDLE_KINDS.find((each) => each === text);
+  if (kind) return kind;
+  throw new InvalidArgumentError(`Give some of ${IDLE_KINDS.join()}.`);
+}
 
 /** So that a slip of the hand overwrites no dump. */
 function htmlName(path: string): string {
@@ -53,35 +91,42 @@ function htmlName(path: string): string {
 }
 
 async function load({ program, config, flags: shared }: Invocation, paths: string[], flags: Flags) {
-  const given = await readGivenConfig(shared.config, program.topologies);
-  // The workers are this very program, under the same loaders. A debugger's port can be taken only once.
-  const worker = [...process.execArgv.filter((flag) => !flag.startsWith('--inspect')), program.argv[1]!, 'run'];
+  const { targetRate, maxP99, workers = 1 } = flags;
+  if (maxP99 !== undefined && targetRate === undefined) throw new UsageError('--max-p99 needs --target-rate');
   await checkFlags(flags, config);
   const dumps = await surveyDumps(paths, flags.topic, config);
-  const grid: Knobs[] = flags.sweep
-    ? flags.batchSizes.flatMap((maxEvents) => flags.concurrencies.map((concurrency) => ({ maxEvents, concurrency })))
-    : [{}];
+  if (targetRate !== undefined && dumps.records < targetRate * LEAST_SECONDS)
+    throw new UsageError(
+      `To show whether lag grows, --target-rate needs ${targetRate * LEAST_SECONDS} records or more`,
+    );
+  const preload = flags.preload && (await surveyDumps(flags.preload, flags.topic, config, Infinity));
+  const planned = { records: dumps.records, workers, rate: targetRate ?? flags.rate };
+  const earlier = flags.against === undefined ? undefined : await readEarlierRun(flags.against, planned);
+  const workerCounts = flags.workerCounts ?? (flags.workers ? [flags.workers] : WORKER_COUNTS);
 
-  const setting = { servers: flags, config, signal: interruption() };
-  const trials: Trial[] = [];
-  for (const [index, knobs] of grid.entries()) {
-    const label = flags.sweep ? `Run ${index + 1} of ${grid.length}: ` : '';
-    const plan = { given, worker, dumps, knobs, label, rate: flags.rate, workers: flags.workers };
-    trials.push(await Scratch.use(setting, (scratch) => runTrial(scratch, plan)));
-  }
-  const fastest = trials.reduce((best, trial) => (trial.recordsPerSecond > best.recordsPerSecond ? trial : best));
-  // A run that lost something matters more than a fast one.
-  const failed = trials.find(({ faults }) => faults.length > 0);
-  const shown = failed ?? fastest;
-  const sweep = flags.sweep ? trials : undefined;
+  const { result, sweep } = await runLoadTest({
+    servers: flags,
+    given: await readGivenConfig(shared.config, program.topologies),
+    // The workers are this very program, under the same loaders. A debugger's port can be taken only once.
+    worker: [...process.execArgv.filter((flag) => !flag.startsWith('--inspect')), program.argv[1]!, 'run'],
+    dumps,
+    preload,
+    workers,
+    rate: flags.rate,
+    targetRate,
+    maxP99,
+    grid: flags.sweep ? { ...flags, workerCounts } : undefined,
+    allowed: flags.allow ?? [],
+  });
+  if (earlier) result.faults.push(...regressions(earlier, result, flags.tolerance));
+  const failed = result.faults.length > 0;
 
-  await writeFile(flags.report, htmlReport(paths, shown, sweep));
-  if (failed || dumps.unreadable > 0) process.exitCode = 1;
+  await writeFile(flags.report, htmlReport(paths, result, sweep));
+  if (failed || dumps.unreadable > 0 || preload?.unreadable) process.exitCode = 1;
   const report = `Report: ${flags.report}`;
   return {
-    json: { ...shown, sweep: sweep?.map((trial) => ({ ...trial, samples: undefined })) },
-    text:
-      sweep && !failed ? [...sweepLines(sweep, fastest, config), `# ${report}`] : [...summaryLines(shown), '', report],
+    json: { ...result, sweep: sweep?.map((trial) => ({ ...trial, samples: undefined })) },
+    text: sweep && !failed ? [...sweepLines(sweep, result), `# ${report}`] : [...summaryLines(result), '', report],
   };
 }
 

@@ -1,14 +1,16 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pg from 'pg';
 import { parse } from 'yaml';
 import { bottleneckOf } from '../../../load/bottleneck.ts';
 import { readOutcomes } from '../../../load/outcomes.ts';
-import { builtInTopologies } from '../../../identity/topologies.ts';
-import { resolveConfig } from '../../../topology/config/config.ts';
+import { TALENT_TENANTS, TALENT_USERS } from '../../../identity/topics.ts';
 import { checkout } from '../../services/host.ts';
 import { scratchDirectory } from '../../services/scratch.ts';
 import { sharedUrl } from '../../services/service.ts';
+import { afterTest } from '../../support/after-test.ts';
+import { administer, createDatabase } from '../../support/database.ts';
 import { cliPath, runCli, startCli } from '../../support/cli.ts';
 import { connectKafka } from '../../support/kafka.ts';
 import { until } from '../../support/until.ts';
@@ -19,11 +21,19 @@ const postgres = new pg.Pool({ connectionString: sharedUrl('postgres') });
 const dump = '<img src=x>.jsonl';
 let kafka;
 let running;
+let users;
 
 beforeAll(async () => {
   kafka = await connectKafka();
   await runCli(['generate', '--events', '400', '--duplicates', '5%', '--bad', '5%', '--out', dump], { cwd: folder });
   writeFileSync(join(folder, 'small.yaml'), 'kafka: { partitions: 2, sessionTimeout: 6s }');
+  const lines = readFileSync(join(folder, dump), 'utf8').trim().split('\n');
+  const [tenantLines, userLines] = [TALENT_TENANTS, TALENT_USERS].map((topic) =>
+    lines.filter((line) => JSON.parse(line).topic === topic),
+  );
+  writeFileSync(join(folder, 'tenants.jsonl'), tenantLines.join('\n'));
+  writeFileSync(join(folder, 'users.jsonl'), userLines.join('\n'));
+  users = userLines.length;
 });
 
 // Killed, it would leave its workers behind.
@@ -34,7 +44,13 @@ afterAll(() => Promise.all([kafka.close(), postgres.end()]));
 /** Its scratch folder tells the name under which it makes everything. */
 async function startLoad(args: string[]) {
   const TMPDIR = mkdtempSync(join(folder, 'tmp-'));
-  const env = { TMPDIR, DATABASE_URL: 'unusable', KAFKA_BROKERS: 'un/usable', REDIS_URL: 'unusable' };
+  const env = {
+    TMPDIR,
+    DATABASE_URL: 'unusable',
+    DATABASE_URL_FILE: 'unusable',
+    KAFKA_BROKERS: 'un/usable',
+    REDIS_URL: 'unusable',
+  };
   const cli = startCli(['load', ...servers, '--report', join(TMPDIR, 'report.html'), ...args], { cwd: folder, env });
   running = cli;
   const folders = () => readdirSync(TMPDIR).filter((entry) => entry.startsWith('pin-stream-load-'));
@@ -131,14 +147,48 @@ test('Ctrl-C leaves no topic, group, database or file', async () => {
   expect(existsSync(load.report)).toBe(false);
 });
 
-test('a sweep prints its runs, and the fastest as a config', async () => {
-  const load = await startLoad([dump, '--config', 'small.yaml', '--batch-sizes', '20,200', '--concurrencies', '2']);
+test('a sweep on preloaded companies prints its runs, and advises only the topology that got records', async () => {
+  const grid = ['--batch-sizes', '20', '--concurrencies', '2', '--worker-counts', '2,1'];
+  const load = await startLoad(['users.jsonl', '--preload', 'tenants.jsonl', '--config', 'small.yaml', ...grid]);
   const { code, stdout } = await load.exited;
-  const runs = [...stdout.matchAll(/^# +(\d+) +2 +(\d+) /gm)].map(([, size, speed]) => [Number(size), Number(speed)]);
-  expect(runs.map(([size]) => size)).toEqual([20, 200]);
-  const { batch, concurrency } = resolveConfig(parse(stdout), builtInTopologies).topologies[0].settings;
-  expect([batch.maxEvents, concurrency]).toEqual([runs.toSorted((a, b) => b[1] - a[1])[0][0], 2]);
+  expect([...stdout.matchAll(/^# +20 +2 +\d+ +\d+ +(\d+)$/gm)].map(([, workers]) => workers)).toEqual(['1', '2']);
+  expect(parse(stdout)).toEqual({ topologies: { 'talent-sync': { batch: { maxEvents: 20 }, concurrency: 2 } } });
   expect(code).toBe(0);
+  await load.expectNothingLeft();
+});
+
+test('a run in which the users only wait for their companies fails, and so does a regression', async () => {
+  const earlier = { records: users, workers: 1, recordsPerSecond: 1e9, peakMegabytes: 1e6 };
+  writeFileSync(join(folder, 'earlier.json'), `\ufeff${JSON.stringify(earlier)}\r\n`);
+  const load = await startLoad(['users.jsonl', '--config', 'small.yaml', '--against', 'earlier.json', '--json']);
+  const { code, stdout } = await load.exited;
+  expect(JSON.parse(stdout).faults).toEqual([
+    expect.stringMatching(/^100% of the events were not applied \(\d+ waiting.*--allow waiting/),
+    expect.stringMatching(/^records a second went from 1,000,000,000 to /),
+  ]);
+  expect(code).toBe(1);
+});
+
+test('workers that cannot hold the target fail; the template keeps its data, and its unsent events stay unsent', async () => {
+  const db = await createDatabase();
+  afterTest(() => db.drop());
+  const live = `live-${randomUUID()}`;
+  await kafka.admin.createTopics({ topics: [{ topic: live }] });
+  afterTest(() => kafka.admin.deleteTopics({ topics: [live] }));
+  await runCli(['replay', 'tenants.jsonl', '--database', db.url], { cwd: folder });
+  await administer(db.url, `SELECT pin_stream.publish('${live}', 'k', 'Said', 'Thing', '{}')`);
+
+  const target = Math.floor(users / 5);
+  const slow = `{ kafka: { partitions: 2 }, topologies: { talent-sync: { maxRate: ${Math.floor(target * 0.75)} } } }`;
+  writeFileSync(join(folder, 'slow.yaml'), slow);
+  const flags = ['--config', 'slow.yaml', '--template', db.name, '--target-rate', `${target}`, '--max-p99', '100ms'];
+  const { code, stdout } = await (await startLoad(['users.jsonl', ...flags])).exited;
+  expect(stdout).toMatch(/^ +\d+ +created$/m);
+  expect(stdout).toMatch(/^Headroom +none: /m);
+  expect(stdout).toMatch(/^FAILED .*p99 is .* must be under 100 ms; the top rate is \d\d?% of the target$/m);
+  expect(code).toBe(1);
+  expect(await kafka.endOffsets(live)).toEqual({});
+  expect(await db.rows('SELECT FROM pin_stream.outbox WHERE topic = $1', [live])).toHaveLength(1);
 });
 
 test.each([
@@ -146,6 +196,8 @@ test.each([
   [[dump, '--topic', 'other'], 'No topology reads the topic "other"'],
   [[dump, '--report', dump], 'ends in .html'],
   [[dump, '--batch-sizes', '10', '--rate', '5'], 'cannot be used with'],
+  [[dump, '--target-rate', '1000'], 'needs 5000 records or more'],
+  [[dump, '--against', dump], 'is not the output of load --json'],
 ])('load %j is refused', async (args, reason) => {
   const { code, stderr } = await runCli(['load', ...servers, ...args], { cwd: folder });
   expect([code, stderr.split('\n')]).toEqual([2, [expect.stringContaining(reason), '']]);
@@ -158,7 +210,12 @@ test('a record counts once, under its last real outcome, and one that no log nam
   const log = (...outcomes) =>
     outcomes.map((outcome, offset) => ({ ...pipelines[0], partition: 0, offset, outcome, time: 7 }));
   const logs = [log('created', 'created', 'waiting'), log('waiting', 'skipped-duplicate', 'skipped-duplicate')];
-  expect(await readOutcomes(rig, logs)).toEqual({ counts: { created: 2, waiting: 1 }, missing: 1, lastTime: 7 });
+  expect(await readOutcomes(rig, logs)).toEqual({
+    counts: { created: 2, waiting: 1 },
+    missing: 1,
+    lastTime: 7,
+    topologies: ['t'],
+  });
 });
 
 test.each([
