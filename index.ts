@@ -1,6 +1,7 @@
 export { parsers } from './cli/arguments.ts';
 export { command } from './cli/command.ts';
 export { createCli } from './cli/create-cli.ts';
+export { plannedCommand } from './cli/plan.ts';
 export { HttpError, UsageError } from './core/errors.ts';
 export { Random } from './core/random.ts';
 export { startWorker } from './server/start-worker.ts';

@@ -14,8 +14,14 @@ import { printJson, printText } from './output.ts';
 /** One run of a command. */
 export interface Invocation {
   readonly program: Program;
-  /** Those that all commands share. */
-  readonly flags: { readonly config?: string; readonly logLevel?: LogLevel; readonly json?: boolean };
+  /** Those that commands share. */
+  readonly flags: {
+    readonly config?: string;
+    readonly logLevel?: LogLevel;
+    readonly json?: boolean;
+    readonly dryRun?: boolean;
+    readonly yes?: boolean;
+  };
   readonly config: Config;
   /** The pipelines on DATABASE_URL and REDIS_URL, if the schema is up to date. They are closed with the command. */
   engine(this: void): Promise<Engine>;

@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline/promises';
 import { Option } from 'commander';
 import { UsageError } from '../../core/errors.ts';
 import { counted, type Answer, type TextTable } from '../../core/text.ts';
@@ -8,40 +7,34 @@ import { kafkaOf } from '../../topology/connections.ts';
 import { declared } from '../../topology/operations.ts';
 import { planRewind, refuseRunning, rewind, type Rewind } from '../../topology/rewind.ts';
 import { timeArgument } from '../arguments.ts';
-import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
-import { printText } from '../output.ts';
+import { generalPlannedCommand, type Plan } from '../plan.ts';
 
 interface Flags {
   readonly afterRestore?: boolean;
   readonly topology?: string;
   readonly from?: Date;
   readonly dryRun?: boolean;
-  readonly yes?: boolean;
 }
 
 export default () =>
-  generalCommand('resync', "move a stopped group's offsets back, so that its topics are read again", resync)
+  generalPlannedCommand('resync', "move a stopped group's offsets back, so that its topics are read again", resync, {
+    worksWithoutDatabase: true,
+  })
     .option('--after-restore', 'rewind each topology that writes to Postgres, and have the workers recover')
     .addOption(new Option('--topology <name>', 'the one to rewind, where there is a choice').conflicts('afterRestore'))
-    .option('--from <time>', 'go back to this time, and not to the start', timeArgument)
-    .option('--dry-run', 'only say what it would do')
-    .option('--yes', 'do not ask');
+    .option('--from <time>', 'go back to this time, and not to the start', timeArgument);
 
-async function resync(invocation: Invocation, flags: Flags): Promise<Answer> {
+async function resync(invocation: Invocation, flags: Flags): Promise<Plan> {
   if (flags.from && flags.from > new Date())
     throw new UsageError('--from is in the future; a time without a zone is UTC');
-  const admin = new KafkaAdmin(kafkaOf(invocation.config, process.env));
-  try {
-    const { rewinds, repairs, json, text } = await makePlan(admin, invocation, flags);
-    if (flags.dryRun) return { json: { ...json, done: false }, text: [...text, 'Nothing was changed.'] };
+  const { rewinds, repairs, json, text } = await withAdmin(invocation, async (admin) => {
+    const plan = await makePlan(admin, invocation, flags);
+    if (!flags.dryRun) await refuseRunning(admin, plan.rewinds);
+    return plan;
+  });
+  const run = async (admin: KafkaAdmin) => {
     await refuseRunning(admin, rewinds);
-    printText(text, invocation.flags.json ? process.stderr : process.stdout);
-    if (!flags.yes) {
-      await confirm();
-      await refuseRunning(admin, rewinds);
-    }
-
     // Repairs go first: a rewound group must never run on what they mend.
     const results: Answer<object>[] = [];
     for (const repair of repairs) results.push(await repair.run());
@@ -51,13 +44,14 @@ async function resync(invocation: Invocation, flags: Flags): Promise<Answer> {
       });
     }
     const rewound = `Rewound ${rewinds.map(({ topology }) => topology).join(', ')}. Start the workers.`;
-    return {
-      json: { ...json, ...jsonOf(results), done: true },
-      text: [...results.flatMap((each) => each.text), rewound],
-    };
-  } finally {
-    await admin.close();
-  }
+    return { json: jsonOf(results), text: [...results.flatMap((each) => each.text), rewound] };
+  };
+  return { json, text, run: () => withAdmin(invocation, run) };
+}
+
+function withAdmin<Result>({ config }: Invocation, work: (admin: KafkaAdmin) => Promise<Result>): Promise<Result> {
+  const admin = new KafkaAdmin(kafkaOf(config, process.env));
+  return work(admin).finally(() => admin.close());
 }
 
 async function makePlan(admin: KafkaAdmin, { config, context }: Invocation, { afterRestore, topology, from }: Flags) {
@@ -115,12 +109,4 @@ function rewindTable({ topology, group, from, workers, partitions }: Rewind): Te
     'TO READ': toRead,
   }));
   return { title: `Rewind ${topology} (group ${group}) to ${point}${warning}`, rows };
-}
-
-async function confirm(): Promise<void> {
-  if (!process.stdin.isTTY) throw new UsageError('Nothing was changed: there is no terminal to ask, so pass --yes');
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await terminal.question('Go ahead? [y/N] ').catch(() => '');
-  terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Error('Nothing was changed');
 }

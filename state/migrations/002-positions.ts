@@ -1,3 +1,5 @@
+import { sameGrants } from './grants.ts';
+
 export const positionTables = `
 -- A backup from before this step, restored over these tables, leaves them behind with positions that no longer hold.
 DROP TABLE IF EXISTS pin_stream.database_id, pin_stream.positions, pin_stream.checkpoints, pin_stream.recoveries;
@@ -37,14 +39,5 @@ CREATE TABLE pin_stream.recoveries (
   requested  boolean NOT NULL,  -- by an operator, so it goes ahead under onRestore: halt too
   caught_up  boolean NOT NULL DEFAULT false
 );
-
--- A worker whose login does not own the schema goes on with no new grant.
-DO $$ DECLARE given record; BEGIN
-  FOR given IN SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = 'pin_stream.waiting'::regclass LOOP
-    EXECUTE format(
-      'GRANT %s ON pin_stream.database_id, pin_stream.positions, pin_stream.checkpoints, pin_stream.recoveries TO %s',
-      given.privilege_type, CASE given.grantee WHEN 0 THEN 'PUBLIC' ELSE given.grantee::regrole::text END
-    );
-  END LOOP;
-END $$;
+${sameGrants('pin_stream.database_id, pin_stream.positions, pin_stream.checkpoints, pin_stream.recoveries')}
 `;

@@ -2,8 +2,9 @@ import type { Migrations } from '../migrate.ts';
 import { engineTables } from './001-engine-tables.ts';
 import { positionTables } from './002-positions.ts';
 import { topicIdsAndTombstones } from './003-topic-ids-and-tombstones.ts';
+import { auditTable } from './006-audit.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
-  steps: [{ sql: engineTables }, { sql: positionTables }, { sql: topicIdsAndTombstones }],
+  steps: [{ sql: engineTables }, { sql: positionTables }, { sql: topicIdsAndTombstones }, { sql: auditTable }],
 };

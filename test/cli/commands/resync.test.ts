@@ -52,6 +52,16 @@ test('it says what it will do, acts only when told to, and rewinds only talent-s
 
   expect(await deployment.cli(['resync', '--yes'])).toMatchObject({ code: 0, stdout: plan });
   expect(await state()).toEqual({ ...before, offsets: [0, 3] });
+  expect(await deployment.db.rows('SELECT action, outcome FROM pin_stream.audit WHERE ended_at IS NOT NULL')).toEqual([
+    { action: expect.stringMatching(/^resync --yes/), outcome: 'Rewound talent-sync. Start the workers.' },
+  ]);
+});
+
+test('it needs no database, and then says that it leaves no audit row', async () => {
+  await commit(3, 3);
+  const result = await deployment.cli(['resync', '--yes'], { env: { DATABASE_URL: undefined } });
+  expect(result).toMatchObject({ code: 0, stderr: expect.stringContaining('no audit row') });
+  expect((await state()).offsets).toEqual([0, 3]);
 });
 
 test('while one of the groups is running it refuses, and changes nothing', async () => {
