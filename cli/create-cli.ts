@@ -18,6 +18,8 @@ const GENERAL: Record<string, () => Promise<{ default: (program: Program) => Com
   load: () => import('./commands/load.ts'),
   status: () => import('./commands/status.ts'),
   explain: () => import('./commands/explain.ts'),
+  pause: () => import('./commands/pause.ts'),
+  resume: () => import('./commands/resume.ts'),
   dlq: () => import('./commands/dlq.ts'),
   resync: () => import('./commands/resync.ts'),
 };

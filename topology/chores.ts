@@ -29,7 +29,7 @@ export async function runChores(
 ): Promise<void> {
   await Promise.all([
     repeat('recover', retryOptions, async () => {
-      await recoveries.advance(keepers.filter((_, index) => !runners[index]?.tuning.paused));
+      await recoveries.advance(keepers.filter((_, index) => !runners[index]?.paused));
       return RECOVERY_POLL_MS;
     }),
     wakeWaitingEvents(engine, runners, retryOptions),

@@ -9,6 +9,7 @@ import {
   type QueuedLetter,
 } from '../state/dead-letter-search.ts';
 import { readLetterRecords } from '../state/dead-letters.ts';
+import { readPauses } from '../state/pauses.ts';
 import { fingerprint } from '../state/stored-record.ts';
 import type { ActivePipeline } from './config/config.ts';
 import type { Engine } from './engine.ts';
@@ -28,7 +29,8 @@ export interface Resubmission extends Pick<DeadLetter, 'id' | 'topology' | 'key'
 
 /**
  * Sends the open letters that match through their pipelines, each key's in version order, and then tries the waiting
- * events that this has freed. Safe beside running workers. An outage rejects, and what was done by then stays done.
+ * events that this has freed, unless their topology is paused. Safe beside running workers. An outage rejects, and
+ * what was done by then stays done.
  */
 export async function resubmitLetters(engine: Engine, filter: LetterFilter): Promise<Resubmission[]> {
   const { config, database, processor } = engine;
@@ -43,7 +45,11 @@ export async function resubmitLetters(engine: Engine, filter: LetterFilter): Pro
       );
       for (const ids of pagesOf(own)) await resubmitPage(engine, pipeline, ids, outcomes);
     }
-    await drainWaiting(engine);
+    const paused = new Set((await readPauses(database)).map(({ topology }) => topology));
+    await drainWaiting(
+      engine,
+      config.topologies.filter(({ name }) => !paused.has(name)),
+    );
   } finally {
     listening.unsubscribe();
   }

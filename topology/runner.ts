@@ -22,7 +22,10 @@ const RATE_SLICE = 0.1;
 /** A batch that is not full waits for the one in flight on its topic, unless that has run this long and may be stuck. */
 const FOLLOWING_MS = 100;
 
-export type PauseReason = 'config' | 'outage' | 'outbox' | 'buffer' | 'recovery';
+export type PauseReason = 'config' | 'operator' | 'outage' | 'outbox' | 'buffer' | 'recovery';
+
+/** What operators have ordered for a topology. It is `unknown` until Postgres has told. */
+type Order = 'run' | 'pause' | 'unknown';
 
 export interface PartitionStatus {
   readonly topology: string;
@@ -47,6 +50,7 @@ export class Runner {
   readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
   #tuning: Tuning;
   #overfullTopics: readonly string[] = [];
+  #order: Order = 'run';
   #rateFreeAt = 0;
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
@@ -62,6 +66,11 @@ export class Runner {
 
   get tuning(): Tuning {
     return this.#tuning;
+  }
+
+  /** Whether the config or an operator has paused the topology, or may have. */
+  get paused(): boolean {
+    return this.#tuning.paused || this.#order !== 'run';
   }
 
   /** Whether every record that was pushed has been handled. */
@@ -95,6 +104,11 @@ export class Runner {
     this.#dispatch();
   }
 
+  order(order: Order): void {
+    this.#order = order;
+    this.#dispatch();
+  }
+
   /** Pauses the pipelines that publish to these topics, and resumes the others. */
   holdFor(overfullTopics: readonly string[]): void {
     this.#overfullTopics = overfullTopics;
@@ -104,6 +118,7 @@ export class Runner {
   /** Why none of the pipeline's events may be handled now, if so. */
   hold(pipeline: ActivePipeline): PauseReason | undefined {
     if (this.#tuning.paused) return 'config';
+    if (this.#order !== 'run') return this.#order === 'pause' ? 'operator' : 'outage';
     if (this.#keeper?.halt || this.#keeper?.recovery?.caughtUp) return 'recovery';
     return pipeline.publishes.some((topic) => this.#overfullTopics.includes(topic)) ? 'outbox' : undefined;
   }

@@ -16,6 +16,7 @@ import { runChores } from './chores.ts';
 import { livesInRedis, type ActiveTopology, type Config } from './config/config.ts';
 import { contextOf } from './context.ts';
 import type { Engine } from './engine.ts';
+import { PauseWatch } from './pause-watch.ts';
 import { PositionKeeper } from './positions/keeper.ts';
 import { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
@@ -42,6 +43,7 @@ export class Worker {
   /** In the order of `runners`. */
   readonly keepers: readonly PositionKeeper[];
   readonly relay: Relay;
+  readonly pauseWatch: PauseWatch;
   readonly #options: WorkerOptions;
   readonly #recoveries: Recoveries;
   readonly #publisher: KafkaPublisher;
@@ -58,6 +60,7 @@ export class Worker {
     this.#options = options;
     this.keepers = config.topologies.map((topology) => this.#keeperOf(topology));
     this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, keeper));
+    this.pauseWatch = new PauseWatch(engine, this.runners);
     this.#recoveries = new Recoveries(
       engine,
       contextOf(engine, () => connection),
@@ -94,7 +97,7 @@ export class Worker {
       const problem = failure ? `Its recovery fails: ${describeError(failure)}` : keeper.problem();
       if (problem) return `${name}: ${problem}`;
     }
-    return undefined;
+    return this.#phase === 'running' ? this.pauseWatch.problem : undefined;
   }
 
   /** Takes over `batch`, `concurrency`, `buffer`, `maxRate` and `paused`. */
@@ -109,12 +112,14 @@ export class Worker {
     const retryOptions = { backoff: config.settings.retry, logger, signal: this.#stopping.signal };
     let [relaying, chores] = [Promise.resolve(), Promise.resolve()];
     try {
+      void this.pauseWatch.run(this.#stopping.signal);
       this.#startReading('Redis');
       await retryUntilDone('migrate', retryOptions, async () => {
         if (this.#options.migrate) await migrate(database, config.migrations);
         // Steps that someone else is yet to run may add what the declarations name.
         if ((await pendingMigrations(database, config.migrations)).length === 0) await checkTables(this.engine);
       });
+      this.pauseWatch.readNow();
       this.#enter('creating topics');
       if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
       this.#enter('running');

@@ -1,15 +1,16 @@
 import { age, counted, type Answer, type TextTable } from '../../core/text.ts';
 import { isRelayed, type CodePile } from '../../state/backlog.ts';
+import { readPauses } from '../../state/pauses.ts';
 import { readBacklog } from '../../topology/backlog.ts';
 import { groupStatuses, type GroupStatus } from '../../topology/status.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
-import { outboxTable } from '../tables.ts';
+import { outboxTable, pauseLine } from '../tables.ts';
 
 export default () =>
   generalCommand(
     'status',
-    'show lag per partition, waiting events, open dead letters and the outbox backlog',
+    'show pauses, lag per partition, waiting events, open dead letters and the outbox backlog',
     status,
     'print the result as JSON, with ages in seconds',
   );
@@ -18,6 +19,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
   const { database } = await engine();
   const backlog = await database.longTransaction(readBacklog);
   const relayed = await isRelayed(database);
+  const pauses = await readPauses(database);
   const groups = await groupStatuses(kafkaIfNamed(), config.topologies, database);
   const awaited = backlog.dependencies.map(({ topology, dependency, count }) => ({
     TOPOLOGY: topology,
@@ -25,6 +27,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
     EVENTS: count,
   }));
   const text = [
+    ...pauses.flatMap((pause) => [pauseLine(pause), '']),
     ...groups.flatMap(groupText),
     { title: 'Waiting events', rows: backlog.waiting.map(pileRow) },
     ...(awaited.length > 0 ? [{ title: 'Most waited for', rows: awaited }] : []),
@@ -32,7 +35,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
     outboxTable(backlog.outbox),
     relayed ? 'A worker is relaying the outbox.' : 'No worker is relaying the outbox.',
   ];
-  return { json: { groups, ...backlog, relayed }, text };
+  return { json: { groups, pauses, ...backlog, relayed }, text };
 }
 
 function pileRow({ topology, code, count, oldestAge }: CodePile) {

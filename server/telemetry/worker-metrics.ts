@@ -8,13 +8,23 @@ const PARTITION = ['topology', 'topic', 'partition'];
 const place = ({ topology, topic, partition }: PartitionStatus) => ({ topology, topic, partition });
 
 /** The partitions that this worker holds. */
-export function partitionMetrics(registry: Registry, { runners, keepers }: Worker): void {
+export function partitionMetrics(registry: Registry, { runners, keepers, pauseWatch }: Worker): void {
   const add = scrapedIn(registry);
   add('pin_stream_halted', '1 while a topology reads nothing, since it cannot trust its database', ['topology'], () =>
     keepers.map(({ topology, halt }) => [{ topology: topology.name }, halt ? 1 : 0]),
   );
   add('pin_stream_recovering', '1 while a topology recovers from a restore', ['topology'], () =>
     keepers.map(({ topology, halt, recovery }) => [{ topology: topology.name }, recovery && !halt ? 1 : 0]),
+  );
+  add(
+    'pin_stream_pause_start_time_seconds',
+    'When an operator paused a topology, and why',
+    ['topology', 'reason'],
+    () =>
+      pauseWatch.pauses.map(({ topology, since, reason }) => [
+        { topology, reason: reason ?? '' },
+        since.getTime() / 1000,
+      ]),
   );
   const partitions = () => runners.flatMap((runner) => runner.status());
   add('pin_stream_lag_records', 'Records not yet handled', PARTITION, () =>

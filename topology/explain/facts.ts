@@ -4,6 +4,7 @@ import type { KafkaConnection } from '../../kafka/connection.ts';
 import { partitionOf } from '../../kafka/partition-of.ts';
 import { countOutbox, isRelayed, waitingUnder } from '../../state/backlog.ts';
 import { searchLetters } from '../../state/dead-letter-search.ts';
+import { readPauses } from '../../state/pauses.ts';
 import { declaredOutputs, type Config } from '../config/config.ts';
 import { groupStatuses } from '../status.ts';
 
@@ -40,6 +41,7 @@ export async function gatherFacts(sql: Sql, kafka: KafkaConnection | undefined, 
     deadLetters: [...(await letters('open')), ...(await letters('discarded'))].map(maskedLetter),
     outbox: await countOutbox(sql, keysOn(outputs)),
     relayed: await isRelayed(sql),
+    pauses: await readPauses(sql),
     readings: await readingsOf(kafka, config, byTopic),
   };
 }

@@ -4,7 +4,7 @@ import type { DeadLetter } from '../../state/dead-letter-search.ts';
 import type { Facts, Reading } from './facts.ts';
 
 export interface HoldUp {
-  /** The engine's own are `dead-letter`, `waiting`, `outbox`, `lag`, `discarded` and `unknown`. */
+  /** The engine's own are `dead-letter`, `paused`, `waiting`, `outbox`, `lag`, `discarded` and `unknown`. */
   readonly cause: string;
   readonly text: string;
   /** With `dead-letter`: the open letters of one code, oldest first. */
@@ -14,13 +14,21 @@ export interface HoldUp {
 }
 
 /** What holds an entity's events up: first what needs a person, then what is certain, then what may be. */
-export function holdUpsOf({ deadLetters, waiting, outbox, relayed, readings }: Facts, storedVersion: bigint): HoldUp[] {
+export function holdUpsOf(facts: Facts, storedVersion: bigint): HoldUp[] {
+  const { deadLetters, waiting, outbox, relayed, pauses, readings } = facts;
   const found: HoldUp[] = [];
   const add = (cause: string, text: string, about?: Partial<HoldUp>) => found.push({ cause, text, ...about });
   const open = deadLetters.filter(({ status }) => status === 'open');
 
   for (const [code, letters] of Map.groupBy(open, (each) => each.code))
     add('dead-letter', `An event is dead-lettered as ${code}: see \`dlq show ${letters[0]?.id}\`.`, { letters });
+  for (const { topology, since, reason } of pauses) {
+    const isHeld = [...waiting, ...readings.filter(({ topicLag }) => topicLag)].some(
+      (each) => each.topology === topology,
+    );
+    const why = reason ? ` (${reason})` : '';
+    if (isHeld) add('paused', `${topology} is paused since ${since.toISOString()}${why}: see \`resume ${topology}\`.`);
+  }
   for (const [dependency, [event]] of Map.groupBy(waiting, (each) => each.dependency))
     add('waiting', `An event waits for ${dependency} (${event?.code}).`, { waiting: event });
   if (outbox.length > 0) {

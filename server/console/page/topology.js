@@ -11,6 +11,7 @@ const STOPPED_AT = { dedupe: 'duplicate', versionGuard: 'stale', apply: 'waiting
 
 const PAUSES = {
   config: 'the config says so',
+  operator: 'an operator says so',
   outage: 'a server fails',
   outbox: 'the outbox is over its limit',
   recovery: 'the database was restored, or is another one; /readyz says more',
