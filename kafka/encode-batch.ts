@@ -1,7 +1,9 @@
 // The library's encoder allocates a Buffer for every field: 29 µs of CPU for a 900-byte record, against 3 here.
-import { crc32c } from '@platformatic/kafka';
+import { compressionsAlgorithms, crc32c } from '@platformatic/kafka';
 import { BATCH, BATCH_MAGIC } from './batch-layout.ts';
 import type { OutboundRecord } from '../core/record.ts';
+
+export type Compression = keyof typeof compressionsAlgorithms;
 
 type Field = Buffer | string | null;
 
@@ -13,13 +15,14 @@ const SHORT_TEXT = 24;
 let scratch = Buffer.allocUnsafeSlow(2 ** 16);
 
 /**
- * One uncompressed batch of the first of `records`: as many as fit in `maxBytes`, and at least one.
+ * One batch of the first of `records`: as many as fit in `maxBytes` before compression, and at least one.
  * `now` is the timestamp of those that have none.
  */
 export function encodeBatch(
   records: readonly OutboundRecord[],
   maxBytes: number,
   now: number,
+  compression: Compression = 'none',
 ): { bytes: Buffer; count: number } {
   const baseTimestamp = Math.trunc(records[0]!.timestamp ?? now);
   let maxTimestamp = baseTimestamp;
@@ -34,12 +37,17 @@ export function encodeBatch(
     count++;
   }
 
-  const bytes = Buffer.from(scratch.subarray(0, size));
+  const plain = scratch.subarray(BATCH.records, size);
+  const codec = compressionsAlgorithms[compression];
+  const packed = codec.compressSync(plain);
+  // Compression that made the batch larger could take it over the limit.
+  const shrank = packed.length < plain.length;
+  const bytes = Buffer.concat([scratch.subarray(0, BATCH.records), shrank ? packed : plain]);
   bytes.fill(0xff, 0, BATCH.records); // -1: no leader epoch, producer id, producer epoch or sequence
   bytes.writeBigInt64BE(0n, BATCH.baseOffset);
-  bytes.writeInt32BE(size - BATCH.leaderEpoch, BATCH.length);
+  bytes.writeInt32BE(bytes.length - BATCH.leaderEpoch, BATCH.length);
   bytes.writeInt8(BATCH_MAGIC, BATCH.magic);
-  bytes.writeInt16BE(0, BATCH.attributes);
+  bytes.writeInt16BE(shrank ? codec.bitmask : 0, BATCH.attributes);
   bytes.writeInt32BE(count - 1, BATCH.lastOffsetDelta);
   bytes.writeBigInt64BE(BigInt(baseTimestamp), BATCH.baseTimestamp);
   bytes.writeBigInt64BE(BigInt(maxTimestamp), BATCH.maxTimestamp);

@@ -2,7 +2,7 @@
 import type { OutboundRecord } from '../core/record.ts';
 import { Cluster } from '../kafka/cluster.ts';
 import { addressOf, type BrokerAddress, type KafkaConnection } from '../kafka/connection.ts';
-import { encodeBatch } from '../kafka/encode-batch.ts';
+import { encodeBatch, type Compression } from '../kafka/encode-batch.ts';
 import { hasCode, KafkaError, throughMoves } from '../kafka/kafka-error.ts';
 import type { Layout } from '../kafka/layout.ts';
 import { partitionOf, type Partitioner } from '../kafka/partition-of.ts';
@@ -13,12 +13,14 @@ export { partitionOf, type Partitioner };
 
 /** Added partitions are noticed within this time. */
 const LAYOUT_LIFETIME = 3000;
-const REQUEST_BYTES = 8 * 2 ** 20;
+/** The most that a request takes besides its batches, with the longest topic name, and what each batch adds. */
+const OVERHEAD = { request: 320, batch: 8 };
 
 export interface KafkaPublisherOptions {
   readonly connection: KafkaConnection;
   readonly partitioner: Partitioner;
-  /** The broker's `message.max.bytes`. Batches stay within it; a larger record goes alone, for the broker to judge. */
+  readonly compression?: Compression;
+  /** The broker's `message.max.bytes`. Whole requests stay within it; a larger record goes alone, for the broker to judge. */
   readonly maxRecordBytes: number;
 }
 
@@ -94,7 +96,8 @@ export class KafkaPublisher implements Publisher {
     const route = { broker, lane: `produce ${topic}` };
     // The broker gives up on its replicas before we give up on the broker, so that its reason reaches us.
     const timeout = Math.ceil(this.#options.connection.requestTimeout * 0.8);
-    for (let batches = nextBatches(queues); batches.length > 0; batches = nextBatches(queues)) {
+    while (queues.some(({ records }) => records.length > 0)) {
+      const batches = nextBatches(queues, this.#options);
       const { responses } = await this.#cluster.call(route, PRODUCE, topic, batches, timeout);
       const codes = new Map(responses[0]?.partitionResponses.map(({ index, errorCode }) => [index, errorCode]));
       let failure: Error | undefined;
@@ -116,14 +119,16 @@ export class KafkaPublisher implements Publisher {
 }
 
 /** The batches of one request: the head of each queue, as far as they fit. */
-function nextBatches(queues: Queue[]) {
+function nextBatches(queues: Queue[], { maxRecordBytes, compression }: KafkaPublisherOptions) {
   const batches = [];
-  let room = REQUEST_BYTES;
+  let room = maxRecordBytes - OVERHEAD.request;
   for (const queue of queues) {
-    if (queue.records.length === 0 || room <= 0) continue;
-    const batch = encodeBatch(queue.records, queue.batchBytes, Date.now());
-    batches.push({ queue, partition: queue.partition, ...batch });
+    if (queue.records.length === 0) continue;
+    room -= OVERHEAD.batch;
+    const batch = encodeBatch(queue.records, Math.min(queue.batchBytes, room), Date.now(), compression);
     room -= batch.bytes.length;
+    if (room < 0 && batches.length > 0) break;
+    batches.push({ queue, partition: queue.partition, ...batch });
   }
   return batches;
 }

@@ -65,11 +65,7 @@ export class Worker {
       engine,
       contextOf(engine, () => connection),
     );
-    this.#publisher = new KafkaPublisher({
-      connection,
-      partitioner: kafka.partitioner,
-      maxRecordBytes: kafka.maxRecordBytes,
-    });
+    this.#publisher = new KafkaPublisher({ connection, ...kafka });
     this.relay = new Relay(database, this.#publisher, outbox.lease, {
       backoff,
       logger,

@@ -80,8 +80,8 @@ export async function java(): Promise<string> {
   return installed && Number(version?.match(/\d+/)) >= 17 ? installed : fromConda('openjdk', '21', 'java');
 }
 
-export async function kafkaClasspath(): Promise<string> {
-  const jars = await cached('kafka-4.2.0', async (directory) => {
+export async function kafkaClasspath(version = '4.2.0', pom = 'pom.xml'): Promise<string> {
+  const jars = await cached(`kafka-${version}`, async (directory) => {
     const maven = find('mvn') ?? (await fromConda('maven', '3', 'mvn'));
     const goal = [
       'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies',
@@ -89,17 +89,26 @@ export async function kafkaClasspath(): Promise<string> {
       `-DoutputDirectory=${directory}`,
     ];
     const env = { ...process.env, JAVA_HOME: dirname(dirname(realpathSync(await java()))) };
-    await run(maven, ['-B', '-q', '-f', join(checkout, 'test/services/pom.xml'), ...goal], { env });
+    await run(maven, ['-B', '-q', '-f', join(checkout, 'test/services', pom), ...goal], { env });
   });
   return join(jars, '*');
 }
 
-export async function pgbouncer(): Promise<{ program: string; env: Record<string, string> }> {
-  const installed = find('pgbouncer', '/usr/sbin');
+/** A program that needs libraries which the machine may lack. */
+async function withLibraries(name: string, folder: string): Promise<{ program: string; env: Record<string, string> }> {
+  const installed = find(name, folder);
   if (installed) return { program: installed, env: {} };
-  const root = await fromDebian('pgbouncer', 'pgbouncer');
+  const root = await fromDebian(name, name);
   const libraries = globSync(join(root, '{usr/lib,lib}/*-linux-*')).join(delimiter);
-  return { program: join(root, 'usr/sbin/pgbouncer'), env: { LD_LIBRARY_PATH: libraries } };
+  return { program: join(root, folder, name), env: { LD_LIBRARY_PATH: libraries } };
+}
+
+export const pgbouncer = () => withLibraries('pgbouncer', '/usr/sbin');
+export const kcat = () => withLibraries('kcat', '/usr/bin');
+
+export async function runKcat(args: string[]): Promise<string> {
+  const { program, env } = await kcat();
+  return run(program, args, { env, timeout: 30_000 });
 }
 
 export async function promtool(): Promise<string> {

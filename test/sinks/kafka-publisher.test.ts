@@ -4,12 +4,20 @@ import kafkajs from 'kafkajs';
 import { kafkaConnection } from '../../kafka/connection.ts';
 import { KafkaPublisher, partitionOf } from '../../sinks/kafka-publisher.ts';
 import { RecordTooLargeError } from '../../sinks/publisher.ts';
+import { readTopics } from '../../kafka/read-topic.ts';
+import { runKcat } from '../services/programs.ts';
+import { afterTest } from '../support/after-test.ts';
 import { connectKafka, uniqueName } from '../support/kafka.ts';
 import { until } from '../support/until.ts';
 
 let kafka, publisher;
-const newPublisher = (partitioner) =>
-  new KafkaPublisher({ connection: kafkaConnection(kafka.brokers, {}), partitioner, maxRecordBytes: 1_000_000 });
+const newPublisher = (partitioner, compression) =>
+  new KafkaPublisher({
+    connection: kafkaConnection(kafka.brokers, {}),
+    partitioner,
+    compression,
+    maxRecordBytes: 1_000_000,
+  });
 
 beforeAll(async () => {
   kafka = await connectKafka();
@@ -101,6 +109,18 @@ test('singles out a record that is too large, and sends nothing past it', async 
   expect(error.message).toContain(topic);
   expect(inspect(error)).not.toContain('secretsecret');
   expect((await kafka.readTopic(topic)).map(({ value }) => value)).toEqual(['before']);
+});
+
+test.each(['gzip', 'snappy', 'lz4', 'zstd'])('%s output is smaller, and librdkafka and we read it', async (codec) => {
+  // The second value fits this topic only if it is compressed, and the first is too short to shrink.
+  const topic = await kafka.newTopic({ partitions: 1, config: { 'max.message.bytes': '20000' } });
+  const values = ['x', 'Анна '.repeat(20_000)];
+  const compressing = newPublisher('murmur2', codec);
+  afterTest(() => compressing.close());
+  for (const value of values) await compressing.send(topic, [record('k', value)]);
+  expect(await runKcat(['-C', '-c', '2', '-b', kafka.brokers, '-t', topic])).toBe(`${values.join('\n')}\n`);
+  const read = await Array.fromAsync(readTopics(kafkaConnection(kafka.brokers, {}), [topic]));
+  expect(read.flat().map(({ value }) => String(value))).toEqual(values);
 });
 
 test('a missing topic is named, is not created, harms no other, and works once it exists', async () => {

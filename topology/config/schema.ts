@@ -78,9 +78,10 @@ const engineSettings = {
     partitions: count.default(6).describe('For created topics'),
     replicationFactor: count.optional().describe("For created topics; the broker's default otherwise"),
     partitioner: z.enum(['murmur2', 'crc32']).default('murmur2'),
+    compression: z.enum(['none', 'gzip', 'snappy', 'lz4', 'zstd']).default('none').describe('For what is published'),
     sessionTimeout: timeout.prefault('15s').describe('How long a silent worker keeps its partitions'),
     requestTimeout: timeout.prefault('30s'),
-    maxRecordBytes: size.prefault(1_048_000).describe('The largest record that the brokers accept'),
+    maxRecordBytes: size.prefault(1_048_000).describe('The largest record, and request, that the brokers accept'),
   }),
   postgres: keys({
     poolSize: count.min(2).default(16),
