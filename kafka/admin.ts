@@ -86,7 +86,7 @@ export class KafkaAdmin {
 
   /** Leaves out the partitions that have no committed offset. */
   async committedOffsets(group: string, topics: readonly string[]): Promise<Commit[]> {
-    const offsets = await this.#inGroup(group, (found) => found.committed());
+    const offsets = await this.#inGroup(group, (found) => found.committed(topics));
     offsets.sort((a, b) => a.partition - b.partition);
     return topics.flatMap((name) => offsets.filter(({ topic }) => topic === name));
   }

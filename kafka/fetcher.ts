@@ -36,11 +36,11 @@ export class Fetcher {
   readonly #busy = new Set<Reading>();
   readonly #polling = { long: new Set<string>(), short: new Set<string>() };
   #scheduled = false;
-  #checking: Promise<void> | undefined;
 
   constructor(cluster: Cluster, backoff: Backoff) {
     this.#cluster = cluster;
     this.#backoff = backoff;
+    void this.#checkLeaders();
   }
 
   /** A leader epoch or topic id in `start` is checked against the log before any record is delivered. */
@@ -57,7 +57,6 @@ export class Fetcher {
       close: () => void this.#cursors.delete(reading),
     };
     this.#cursors.set(reading, cursor);
-    this.#checking ??= this.#checkLeaders();
     this.#schedule();
     return cursor;
   }
@@ -135,6 +134,7 @@ export class Fetcher {
     while (!closed.aborted) {
       await pause(LEADER_CHECK_INTERVAL, closed);
       const readings = [...this.#cursors.keys()];
+      if (readings.length === 0) continue;
       // If no broker answers, the polls fail too, and say so.
       const layout = await this.#cluster.layout(readings.map(({ topic }) => topic)).catch(() => undefined);
       if (layout) for (const reading of readings) reading.checkLeader(layout);

@@ -36,19 +36,14 @@ export class Group {
     this.name = name;
   }
 
-  /** Every offset that the group has committed. */
-  async committed(): Promise<Commit[]> {
-    const answer = await this.call({}, OFFSET_FETCH, [{ groupId: this.name, topics: null }], false);
-    this.check(answer.errorCode);
-    return answer.topics.flatMap(({ name: topic, partitions }) =>
-      partitions.flatMap(
-        ({ partitionIndex: partition, committedOffset, committedLeaderEpoch: epoch, metadata, errorCode }) => {
-          this.check(errorCode, topic);
-          const [offset, leaderEpoch] = [Number(committedOffset), epoch < 0 ? undefined : epoch];
-          return offset < 0 ? [] : [{ topic, partition, offset, leaderEpoch, metadata: metadata || undefined }];
-        },
-      ),
-    );
+  /** Every offset that the group has committed, on `topics` at least. */
+  async committed(topics: readonly string[]): Promise<Commit[]> {
+    const all = await this.#fetchCommits(null);
+    if (all.length > 0) return all;
+    // The broker in librdkafka tells only of partitions that are named.
+    const layout = await this.cluster.layout(topics);
+    const named = topics.map((name) => ({ name, partitionIndexes: [...Array(layout.partitionCount(name)).keys()] }));
+    return this.#fetchCommits(named.filter(({ name }) => !layout.problem(name)));
   }
 
   /** Throws the first refusal. The offsets that were not refused are stored all the same. */
@@ -83,6 +78,20 @@ export class Group {
     if (errorCode === 0) return;
     this.#coordinator = undefined;
     throw new KafkaError(errorCode, `group ${this.name}${topic ? `, topic ${topic}` : ''}`);
+  }
+
+  async #fetchCommits(topics: { name: string; partitionIndexes: number[] }[] | null): Promise<Commit[]> {
+    const answer = await this.call({}, OFFSET_FETCH, [{ groupId: this.name, topics }], false);
+    this.check(answer.errorCode);
+    return answer.topics.flatMap(({ name: topic, partitions }) =>
+      partitions.flatMap(
+        ({ partitionIndex: partition, committedOffset, committedLeaderEpoch: epoch, metadata, errorCode }) => {
+          this.check(errorCode, topic);
+          const [offset, leaderEpoch] = [Number(committedOffset), epoch < 0 ? undefined : epoch];
+          return offset < 0 ? [] : [{ topic, partition, offset, leaderEpoch, metadata: metadata || undefined }];
+        },
+      ),
+    );
   }
 
   async #findCoordinator(): Promise<BrokerAddress> {

@@ -4,7 +4,7 @@ import type { Cluster } from './cluster.ts';
 import { addressOf } from './connection.ts';
 import { KafkaError, throwIfRefused } from './kafka-error.ts';
 import type { Layout } from './layout.ts';
-import { LIST_OFFSETS } from './requests.ts';
+import { LIST_OFFSETS, LIST_OFFSETS_WITHOUT_EPOCHS } from './requests.ts';
 
 export const READ_COMMITTED = 1;
 
@@ -44,7 +44,9 @@ export async function listOffsets(
         currentLeaderEpoch: layout.leader(entry).epoch,
         timestamp,
       }));
-      const answer = await cluster.call(layout.leader(led[0]!), LIST_OFFSETS, -1, READ_COMMITTED, topics);
+      const { broker, epoch } = layout.leader(led[0]!);
+      const request = epoch < 0 ? LIST_OFFSETS_WITHOUT_EPOCHS : LIST_OFFSETS;
+      const answer = await cluster.call({ broker }, request, -1, READ_COMMITTED, topics);
       for (const { name: topic, partitions: answers } of answer.topics) {
         for (const { partitionIndex: partition, errorCode, offset } of answers) {
           throwIfRefused(errorCode, `topic ${topic}, partition ${partition}`);

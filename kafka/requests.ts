@@ -15,6 +15,8 @@ export const METADATA = [
   library.metadataV2.api,
 ];
 export const LIST_OFFSETS = [library.listOffsetsV5.api];
+/** Later versions add only leader epochs, and the broker in librdkafka 2.0, which has none, garbles their answers. */
+export const LIST_OFFSETS_WITHOUT_EPOCHS = [library.listOffsetsV3.api];
 export const CREATE_TOPICS = [library.createTopicsV5.api];
 export const DELETE_TOPICS = [library.deleteTopicsV4.api];
 export const FIND_COORDINATOR = [library.findCoordinatorV2.api];

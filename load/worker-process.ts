@@ -19,8 +19,9 @@ export interface LogLine {
 
 const START_LIMIT_MS = 60_000;
 const STOP_LIMIT_MS = 30_000;
-/** Of the caller's environment, what would lead a worker to other servers or change what it logs and serves. */
-const NOT_INHERITED = /^((DATABASE_URL|REDIS_URL|KAFKA_BROKERS|ADMIN_TOKEN)(_FILE)?|LOG_LEVEL|HTTP_HOST|OTEL_.*)$/;
+/** Of the caller's environment, what would lead a worker to other servers, fence it, or change what it logs and serves. */
+const NOT_INHERITED =
+  /^((DATABASE_URL|REDIS_URL|KAFKA_BROKERS|ADMIN_TOKEN)(_FILE)?|KAFKA_INSTANCE_ID|LOG_LEVEL|HTTP_HOST|OTEL_.*)$/;
 
 /** A worker as a process of its own. Its log goes to a file, so that nobody spends time on it during a run. */
 export class WorkerProcess {

@@ -89,7 +89,7 @@ export class KafkaSource implements Source<GroupFeed> {
 
   /** Every offset that the group has committed. */
   committed(): Promise<Commit[]> {
-    return this.#ask(() => this.#group.committed());
+    return this.#ask(() => this.#group.committed(this.#options.topics));
   }
 
   /** Sends the commits that are due now, and resolves to whether all were stored. */
