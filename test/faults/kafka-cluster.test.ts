@@ -1,5 +1,8 @@
 import { USERS } from '../../identity/topics.ts';
+import { openReading } from '../kafka/open-reading.ts';
 import { startKafkaCluster } from '../services/kafka-cluster.ts';
+import { afterTest } from '../support/after-test.ts';
+import { connectKafka } from '../support/kafka.ts';
 import { closeGate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
 import { createScene, runningScene } from '../support/scene.ts';
@@ -47,6 +50,60 @@ test('G1, G10: the leaders of input and output move between two brokers while ev
   }
   await scene.expectAppliedOnce();
   expect(worker.isRunning()).toBe(true);
+});
+
+/** A topic of one partition that node 2 leads and node 1 copies, with a client that asks only node 1 about it. */
+async function topicLedByNode2(config) {
+  const kafka = await connectKafka(cluster.brokers[0].url);
+  afterTest(() => kafka.close({ keepTopics: true }));
+  const topic = await kafka.newTopic({ partitions: 1, replicas: 2, config });
+  await cluster.moveLeader(topic, 0, 2);
+  const state = async () => (await kafka.admin.fetchTopicMetadata({ topics: [topic] })).topics[0].partitions[0];
+  const send = async (values) => {
+    const fresh = await connectKafka(cluster.brokers[0].url);
+    await fresh
+      .produce(
+        topic,
+        [...values].map((value) => ({ value })),
+      )
+      .finally(() => fresh.close());
+  };
+  return { topic, state, send };
+}
+
+test('G14: after an unclean election, reading goes on where the logs part; a cut-off leader stalls nothing', async () => {
+  const { topic, state, send } = await topicLedByNode2({ 'unclean.leader.election.enable': 'true' });
+  await send('ab');
+  const start = { topic, partition: 0, offset: 0 };
+  const running = openReading(cluster.brokers[1].url, start);
+
+  afterTest(() => [cluster.replicationLink, cluster.controlLink].forEach((link) => link.thaw()));
+  cluster.replicationLink.freeze();
+  await send('cd');
+  await until('node 1 to fall behind', async () => (await state()).isr.length === 1);
+  await running.reads('abcd');
+  const stored = running.position();
+
+  // Node 2 stays up, takes itself for the leader, and answers polls with no records and no error.
+  cluster.controlLink.freeze();
+  await until('node 1 to lead', async () => (await state()).leader === 1);
+  await send('xyz');
+  await running.reads('abcdxyz');
+  const restarted = openReading(cluster.brokers[1].url, { ...start, ...stored });
+  await restarted.reads('xyz');
+  for (const { jumps, position } of [running, restarted]) {
+    expect(jumps).toMatchObject([{ cause: 'diverged', from: { offset: 4 }, to: { offset: 2 } }]);
+    expect(position().leaderEpoch).toBeGreaterThan(stored.leaderEpoch);
+  }
+
+  // The deposed leader is the only broker that this one is told of. It must not pass for a log that lacks the offset.
+  const ahead = openReading(cluster.brokers[1].url, { ...start, ...running.position() });
+  await send('!');
+  await ahead.reads('!');
+  expect(ahead.jumps).toEqual([]);
+
+  for (const link of [cluster.replicationLink, cluster.controlLink]) link.thaw();
+  await until('node 2 to catch up', async () => (await state()).isr.length === 2);
 });
 
 test('G1, G4, G10: the broker that leads input and output crashes, and the other takes over', async () => {

@@ -59,7 +59,8 @@ export async function prepareBroker(directory: string, options: BrokerOptions): 
     'controller.quorum.voters': `1@127.0.0.1:${controllerPort}`,
     listeners: nodeId === 1 ? `${listeners},CONTROLLER://127.0.0.1:${controllerPort}` : listeners,
     'advertised.listeners': listeners,
-    'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL',
+    'listener.security.protocol.map':
+      'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,REPLICATION:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL',
     'log.dirs': 'data',
     ...options.settings,
   };

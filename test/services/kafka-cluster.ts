@@ -3,6 +3,7 @@ import { createCertificates } from './certificates.ts';
 import { kafkaClient } from './kafka-client.ts';
 import { nativeService } from './native.ts';
 import { freePort } from './ports.ts';
+import { startProxy } from './proxy.ts';
 import { scratchDirectory } from './scratch.ts';
 
 const username = 'worker';
@@ -12,12 +13,16 @@ const loginModules = 'org.apache.kafka.common.security';
 
 /**
  * Two native brokers, nodes 1 and 2; node 1 is also the only controller. Each has a plain listener, one with TLS and
- * SASL (SCRAM or PLAIN), and one with TLS that demands a client certificate.
+ * SASL (SCRAM or PLAIN), and one with TLS that demands a client certificate. Node 2 reaches the controller
+ * through the proxy `controlLink`, and node 1 copies from node 2 through `replicationLink`.
  */
 export async function startKafkaCluster() {
   const { serverKeystore, ...certificates } = await createCertificates();
   const controllerPort = await freePort();
+  const controlLink = await startProxy(`tcp://127.0.0.1:${controllerPort}`);
   const common = {
+    'inter.broker.listener.name': 'REPLICATION',
+    'replica.lag.time.max.ms': 4000,
     'offsets.topic.replication.factor': 2,
     'auto.leader.rebalance.enable': false,
     'ssl.keystore.type': 'PEM',
@@ -36,21 +41,37 @@ export async function startKafkaCluster() {
     const port = await freePort();
     const sasl = `127.0.0.1:${await freePort()}`;
     const mutualTls = `127.0.0.1:${await freePort()}`;
+    const replication = `REPLICATION://127.0.0.1:${await freePort()}`;
+    const replicationLink = await startProxy(replication);
+    const forClients = [`SASL_SSL://${sasl}`, `SSL://${mutualTls}`];
+    const advertised = [
+      `PLAINTEXT://127.0.0.1:${port}`,
+      ...forClients,
+      `REPLICATION://127.0.0.1:${replicationLink.port}`,
+    ];
     const service = nativeService('kafka', scratchDirectory('kafka'), {
       port,
-      controllerPort,
+      controllerPort: nodeId === 1 ? controllerPort : controlLink.port,
       nodeId,
-      extraListeners: [`SASL_SSL://${sasl}`, `SSL://${mutualTls}`],
-      settings: common,
+      extraListeners: [...forClients, replication],
+      settings: { ...common, 'advertised.listeners': advertised.join() },
       formatArgs: nodeId === 1 ? users : [],
     });
-    return { service, sasl, mutualTls };
+    return { service, sasl, mutualTls, replicationLink };
   }
 
   const nodes = [await planNode(1), await planNode(2)] as const;
   const brokers = [nodes[0].service, nodes[1].service] as const;
   const url = brokers.map((broker) => broker.url).join();
-  await Promise.all(brokers.map((broker) => broker.start()));
+  await Promise.all(brokers.map((broker) => broker.start())).catch(async (error: unknown) => {
+    await remove();
+    throw error;
+  });
+
+  async function remove(): Promise<void> {
+    await Promise.all([controlLink, ...nodes.map((node) => node.replicationLink)].map((link) => link.close()));
+    await Promise.all(brokers.map((broker) => broker.remove()));
+  }
 
   /** Makes a node the leader of a partition, and keeps the partition's number of replicas. */
   async function moveLeader(topic: string, partition: number, nodeId: 1 | 2): Promise<void> {
@@ -87,6 +108,8 @@ export async function startKafkaCluster() {
     ...certificates,
     brokers,
     moveLeader,
-    remove: () => Promise.all(brokers.map((broker) => broker.remove())),
+    controlLink,
+    replicationLink: nodes[1].replicationLink,
+    remove,
   };
 }
