@@ -127,7 +127,8 @@ test('G2: a commit whose answer is lost with the connection is not applied again
   proxy.thaw();
 
   await scene.expectAppliedOnce();
-  expect(countOutcomes(worker, 'skipped-duplicate')).toBe(3);
+  // The stored position shows that the batch committed, so its records are not read again.
+  expect(countOutcomes(worker, 'skipped-duplicate')).toBe(0);
 });
 
 test('G4: a read-only database pauses the partitions until it can be written again', async () => {

@@ -25,10 +25,10 @@ export async function takeBackup(databaseUrl: string) {
     },
 
     /** `pg_restore --clean`: the database keeps its oid, and its clients their connections. */
-    async replaceTables(): Promise<void> {
+    async replaceTables(...flags: string[]): Promise<void> {
       for (;;) {
         try {
-          await restoreInto(databaseUrl, '--clean', '--if-exists');
+          await restoreInto(databaseUrl, '--clean', '--if-exists', ...flags);
           return;
         } catch (error) {
           if (!String(error).includes('deadlock detected')) throw error;

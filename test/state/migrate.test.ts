@@ -4,6 +4,7 @@ import { Database } from '../../core/database.ts';
 import { builtInTopologies } from '../../identity/topologies.ts';
 import { migrate, migrationScript, pendingMigrations } from '../../state/migrate.ts';
 import { resolveConfig } from '../../topology/config/config.ts';
+import { takeBackup } from '../services/backup.ts';
 import { createDatabase, type ScratchDatabase } from '../support/database.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, userBlocked, userUpserted } from '../support/events.ts';
@@ -107,4 +108,25 @@ test('G11: the printed script brings the schema up to date', async () => {
   await db.rows(migrationScript(await pendingMigrations(database, migrations)));
   expect(await pendingMigrations(database, migrations)).toEqual([]);
   expect(await db.rows('SELECT code FROM identity.roles')).toEqual([{ code: 'developer-manager' }]);
+});
+
+const firstSteps = migrations.map(({ name, steps }) => ({ name, steps: steps.slice(0, 1) }));
+
+test("G11: a login that may use the first version's tables may use every later one of the engine", async () => {
+  await migrate(database, firstSteps);
+  await db.rows('GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pin_stream TO pg_monitor');
+  await migrate(database, migrations);
+  const refused = await db.rows(`SELECT tablename, wanted
+    FROM pg_tables, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS wanted
+    WHERE schemaname = 'pin_stream' AND NOT has_table_privilege('pg_monitor', 'pin_stream.' || tablename, wanted)`);
+  expect(refused).toEqual([]);
+});
+
+test('G14: a backup of the first version, restored over the tables of today, is migrated again', async () => {
+  await migrate(database, firstSteps);
+  const backup = await takeBackup(db.url);
+  const later = await migrate(database, migrations);
+  await backup.replaceTables('--schema=pin_stream', '--schema=identity');
+  expect(later.length).toBeGreaterThan(0);
+  expect(await migrate(database, migrations)).toEqual(later);
 });

@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
 import { CHESSBOARD_PROJECTS, TALENT_TENANTS } from '../../../identity/topics.ts';
+import { checkout } from '../../services/host.ts';
+import { afterTest } from '../../support/after-test.ts';
 import { createDeployment, type Deployment } from '../../support/deployment.ts';
 import { startEngine } from '../../support/engine.ts';
 import { tenantUpserted } from '../../support/events.ts';
@@ -94,4 +97,16 @@ test('startFrom: latest needs --from, which never moves an offset forward', asyn
   expect(await deployment.cli(args)).toMatchObject({ code: 2, stderr: expect.stringContaining('pass --from') });
   await json(deployment.cli([...args, '--from', hoursAgo(3), '--json']));
   expect((await state()).offsets).toEqual([1, 2]);
+});
+
+test('G14: after a restore it rewinds a topology that writes to Redis and Postgres, but not the gateway', async () => {
+  const module = join(checkout, 'test/cli/commands/cached.fixture.ts');
+  const own = await createDeployment({
+    partitions: 1,
+    config: { module, topologies: { 'gateway-users': { enabled: true } } },
+  });
+  afterTest(() => own.close());
+  await own.cli(['migrate']);
+  const { rewinds } = await json(own.cli(['resync', '--after-restore', '--dry-run', '--json']));
+  expect(rewinds.map(({ topology }) => topology)).toEqual(['cached']);
 });

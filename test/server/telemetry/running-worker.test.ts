@@ -56,7 +56,7 @@ test('a worker answers while a frozen Postgres holds up its migrations, and is r
 
   postgres.thaw();
   const ready = { status: 200, ready: true, phase: 'running', postgres: 'ok', kafka: 'ok', redis: 'ok' };
-  await eventually(async () => expect(await get('/readyz')).toEqual(ready));
+  await eventually(async () => expect(await get('/readyz')).toEqual({ ...ready, positions: 'ok' }));
 });
 
 test('after known events, each metric has its value', async () => {
