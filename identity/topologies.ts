@@ -6,6 +6,7 @@ import { afterRestore } from './operations/after-restore.ts';
 import { explainSubject } from './operations/explain.ts';
 import { chessboardScopesRecovery, talentSyncRecovery } from './operations/recovery.ts';
 import { identitySamples } from './samples/generate.ts';
+import { talentBlocks } from './talent-blocks/topology.ts';
 import { talentSync } from './talent-sync/topology.ts';
 
 const logFields = { messageId: 'EventId', key: 'ExternalId', version: 'Version', storedVersion: 'ReplicaVersion' };
@@ -17,5 +18,5 @@ export const builtInTopologies: readonly Topology[] = [
   // Talent's whole history does no harm, whereas a project that was archived long ago would revoke today's grants.
   { ...talentSync, ...operations, safeToReread: true, recovery: talentSyncRecovery },
   { ...chessboardScopes, ...operations, recovery: chessboardScopesRecovery },
-  ...[gatewayUsers, crmUsers, messengerUsers, notificationsUsers].map((consumer) => ({ ...consumer, logFields })),
+  ...[talentBlocks, gatewayUsers, crmUsers, messengerUsers, notificationsUsers].map((each) => ({ ...each, logFields })),
 ];

@@ -3,6 +3,7 @@ import { recordBytes, type StreamRecord } from '../core/record.ts';
 import type { PartitionFeed } from '../sources/source.ts';
 import type { ActivePipeline } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
+import { holdsKeyword } from './keywords.ts';
 
 /** What a buffered record costs in memory beyond its bytes, roughly. */
 const RECORD_OVERHEAD_BYTES = 512;
@@ -55,7 +56,9 @@ export class Partition {
 
   push(records: readonly StreamRecord[], next: Position): void {
     if (!this.hasWork) this.readySince = performance.now();
+    const { keywords } = this.pipeline;
     for (const record of records) {
+      if (keywords && !holdsKeyword(record, keywords)) continue;
       this.#records.push(record);
       this.#bytes += weight(record);
     }

@@ -120,6 +120,8 @@ export class Runner {
     if (this.#tuning.paused) return 'config';
     if (this.#order !== 'run') return this.#order === 'pause' ? 'operator' : 'outage';
     if (this.#keeper?.halt || this.#keeper?.recovery?.caughtUp) return 'recovery';
+    // What it publishes now would reuse versions, unless the topology that it overtakes has noticed the restore too.
+    if (pipeline.overtakes) return this.#keeper?.recovery && 'recovery';
     return pipeline.publishes.some((topic) => this.#overfullTopics.includes(topic)) ? 'outbox' : undefined;
   }
 

@@ -16,6 +16,11 @@ interface Declaration extends Operations {
   readonly deadLetterTopic: string;
   /** Whether it runs when the config does not say; true by default. */
   readonly enabled?: boolean;
+  /**
+   * Names a topology that handles the same records in full. This one only gets a few event types there sooner: it passes
+   * over the others unread and unreported, never waits or dead-letters, and goes on while the outbox is over its limit.
+   */
+  readonly overtakes?: string;
   /** Run before it starts. Topologies may share one set. */
   readonly migrations?: Migrations;
   /** Registers metrics of its own in a worker. What it returns is called after each commit. */

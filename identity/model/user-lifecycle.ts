@@ -23,8 +23,9 @@ export function block(account: Account, reason: UserBlockReason, at: Date): Acco
   return { ...signedOut, user, events: [...signedOut.events, { type: 'UserBlocked', user, reason, at }] };
 }
 
-export function unblock(account: Account): Account {
-  return { ...account, user: { ...account.user, status: 'Active', block_reason: null, blocked_at: null } };
+export function unblock(account: Account, status = 'Active'): Account {
+  const lifted = { block_reason: null, blocked_at: null, status_before_early_block: null };
+  return { ...account, user: { ...account.user, ...lifted, status } };
 }
 
 export function archive(account: Account, at: Date, eventId: string): Account {

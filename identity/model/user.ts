@@ -15,6 +15,7 @@ const changeable = {
   blocked_at: 'timestamptz?',
   replica_version: 'bigint?',
   talent_block_version: 'bigint?',
+  status_before_early_block: 'text?',
   last_synced_at: 'timestamptz?',
   version: 'bigint',
   access_version: 'bigint',

@@ -19,7 +19,8 @@ export function moveUser(
   if (move === 'block') return status === 'Blocked' ? account : block(account, 'TalentBlocked', event.time);
   if (status !== 'Blocked') return account;
   if (blockVersion !== null && event.payload.Version < blockVersion) return account;
-  if (reason === 'TalentBlocked') return unblock(account);
+  // An early block that no block of the sync has confirmed was stale, so it must not turn an Invited user Active.
+  if (reason === 'TalentBlocked') return unblock(account, account.user.status_before_early_block ?? 'Active');
 
   // An old event that is read again must not undo a block that PIN has made since.
   if (!liftsLocalBlocks || (blockedAt !== null && event.time < blockedAt)) {
@@ -31,6 +32,11 @@ export function moveUser(
     ...account,
     events: [...account.events, { type: 'LocalBlockLifted', userId: id, reason, eventId: event.messageId }],
   });
+}
+
+/** What an event that asks for `move` leaves on the row, whether or not the status moves. */
+export function confirmBlock(move: Move) {
+  return move === 'block' ? { status_before_early_block: null } : undefined;
 }
 
 /** What a bare move publishes. A block has said it all with its signal. */

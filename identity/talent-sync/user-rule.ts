@@ -7,7 +7,7 @@ import { MOVE_BY_TYPE, moveOfStatus, type UserEvent, type UserSnapshot } from '.
 import type { TalentSyncOptions } from './options.ts';
 import { PHONE_CONFLICT, type SyncResult } from './sync-state.ts';
 import { TextCleaner } from './text.ts';
-import { announceMove, moveUser } from './user-move.ts';
+import { announceMove, confirmBlock, moveUser } from './user-move.ts';
 import {
   DEFAULT_ROLE_DEPENDENCY,
   rejected,
@@ -49,8 +49,9 @@ export function syncUser(event: UserEvent, view: UserView, options: TalentSyncOp
     return waiting(userDependency(event.payload.Id), 'IDENTITY_SYNC_USER_NOT_FOUND', 'No user has this Talent id.');
 
   const warnings: string[] = [];
-  const stamped = { ...account, user: { ...account.user, ...syncStamp(event) } };
-  const moved = moveUser(stamped, MOVE_BY_TYPE[event.type], event, options.liftsLocalBlocks, warnings);
+  const move = MOVE_BY_TYPE[event.type];
+  const stamped = { ...account, user: { ...account.user, ...syncStamp(event), ...confirmBlock(move) } };
+  const moved = moveUser(stamped, move, event, options.liftsLocalBlocks, warnings);
   return moved === stamped
     ? applied('no-op', stamped, warnings)
     : applied('status-changed', announceMove(moved), warnings);
@@ -96,7 +97,7 @@ function applySnapshot(event: UserSnapshot, view: UserView, { liftsLocalBlocks }
   };
 
   if (account) {
-    const updated = { ...account, user: { ...account.user, ...profile } };
+    const updated = { ...account, user: { ...account.user, ...profile, ...confirmBlock(move) } };
     const moved = moveUser(updated, move, event, liftsLocalBlocks, warnings);
     if (moved === updated) return applied('updated', announce(updated), warnings, true);
     const announced = move === 'delete' ? announceMove(moved) : announce(moved);
@@ -134,6 +135,7 @@ function register(
       block_reason: null,
       blocked_at: null,
       talent_block_version: null,
+      status_before_early_block: null,
       version: start.version,
       access_version: start.version,
       deleted_at: null,
@@ -164,10 +166,12 @@ function rejectButEndAccess(
 
   const warnings: string[] = [];
   const isNewestBlock = move === 'block' && Version > (account.user.talent_block_version ?? -1n);
-  const user = { ...account.user, updated_by: SERVICE_ID, ...(isNewestBlock && { talent_block_version: Version }) };
+  const remembered = { ...confirmBlock(move), ...(isNewestBlock && { talent_block_version: Version }) };
+  const user = { ...account.user, updated_by: SERVICE_ID, ...remembered };
   const stamped = { ...account, user };
   const moved = moveUser(stamped, move, event, false, warnings);
-  if (moved === stamped && !(isNewestBlock && user.status === 'Blocked')) return { ...rejection, warnings };
+  const isNews = isNewestBlock || account.user.status_before_early_block !== null;
+  if (moved === stamped && !(isNews && user.status === 'Blocked')) return { ...rejection, warnings };
   const ended = announceMove(moved);
   return { ...rejection, state: { ...rejection.state, account: ended }, events: ended.events };
 }

@@ -122,12 +122,9 @@ export class Attempt {
   }
 
   async #decide(history: History, stored: readonly Delivery[], stores: { sql: Sql; redis: Redis | undefined }) {
-    const {
-      declaration: { state },
-      waitDelays,
-    } = this.#pipeline;
+    const { state } = this.#pipeline.declaration;
     const known = [...this.#deliveries, ...stored];
-    const decider = new Decider(history, waitDelays, known);
+    const decider = new Decider(history, this.#pipeline, known);
     this.#lap('dedupe');
 
     const asState = <Result>(work: () => Promise<Result>) => (state.usesScans ? withScans(stores.sql, work) : work());

@@ -15,6 +15,7 @@ import type { BatchWrites } from '../../sinks/postgres.ts';
 import { Bundler } from '../../state/outbox-bundles.ts';
 import type { LoadedState } from '../../state/state.ts';
 import { storable } from '../../state/stored-record.ts';
+import type { ActivePipeline } from '../config/config.ts';
 import { runWithState } from '../pipe.ts';
 import type { EventResult } from '../report.ts';
 import { LetterBook } from './letter-book.ts';
@@ -28,11 +29,14 @@ type Loaded = LoadedState<unknown, unknown, StreamEvent> | undefined;
 
 const DUPLICATE = { outcome: 'skipped-duplicate' };
 const FILTERED = { outcome: 'skipped-filtered' };
+/** The topology that is overtaken lets the event wait, or dead-letters it. */
+const LEFT_TO_OTHER = { outcome: 'skipped-ignored' };
 
 export class Decider {
   readonly results: EventResult[] = [];
   readonly #seen: Set<string>;
   readonly #withholdsEvents: boolean;
+  readonly #overtakes: boolean;
   readonly #waiting: WaitingBook;
   readonly #letters: LetterBook;
   readonly #tried = new Set<Delivery>();
@@ -41,9 +45,10 @@ export class Decider {
   readonly #arrivals: string[] = [];
   readonly #outbox = new Bundler();
 
-  constructor(history: History, waitDelays: readonly number[], known: readonly Delivery[]) {
+  constructor(history: History, { waitDelays, overtakes }: ActivePipeline, known: readonly Delivery[]) {
     this.#seen = history.seen;
     this.#withholdsEvents = history.withholdsEvents;
+    this.#overtakes = overtakes;
     this.#waiting = new WaitingBook(history.waiting, waitDelays);
     this.#letters = new LetterBook(history.letters);
     const arrival = new Map(history.waiting.map(({ id }, index) => [id, index]));
@@ -97,7 +102,8 @@ export class Decider {
   /** Returns whether the key's stored events are due for another try. */
   #try(delivery: Delivery, state: Loaded): boolean {
     if (delivery.waiting) this.#tried.add(delivery);
-    const decision = this.#decisionOn(delivery, state);
+    let decision = this.#decisionOn(delivery, state);
+    if (this.#overtakes && ('waitFor' in decision || 'reject' in decision)) decision = LEFT_TO_OTHER;
     const reopens =
       'waitFor' in decision ? this.#defer(delivery, decision, state) : this.#conclude(delivery, decision, state);
     if (delivery.event) delivery.clearTry();

@@ -37,7 +37,7 @@ export async function readHistory(
 ): Promise<History> {
   const [{ epoch, hasWaiting, hasDeadLetters }, withholdsEvents] = await Promise.all([
     readOverview(sql, pipeline),
-    pipeline.withholdsEvents && holdRecovery(sql, pipeline.topology),
+    pipeline.withheldBy !== undefined && holdRecovery(sql, pipeline.withheldBy),
   ]);
   const fresh = deliveries.filter(({ waiting, resubmitted }) => !waiting && !resubmitted);
   const seen = new Set(await marks?.find(epoch, inboxIds(fresh)));

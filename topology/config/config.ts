@@ -6,6 +6,7 @@ import { SchemaRegistry } from '../../codec/registry/registry.ts';
 import type { Migrations } from '../../state/migrate.ts';
 import { engineMigrations } from '../../state/migrations/index.ts';
 import type { PipelineId } from '../../state/stored-record.ts';
+import { keywordsOf } from '../keywords.ts';
 import type { Pipeline } from '../pipeline.ts';
 import type { Topology } from '../topology.ts';
 import { settingsSchema, topicSettings, type Settings, type TopologySettings } from './schema.ts';
@@ -17,8 +18,12 @@ export interface ActivePipeline extends PipelineId {
   readonly publishes: readonly string[];
   readonly deadLetterTopic: string;
   readonly waitDelays: readonly number[];
-  /** Whether it publishes nothing while its topology recovers from a restore. */
-  readonly withholdsEvents: boolean;
+  /** It publishes nothing while this topology recovers from a restore: its own, or the one that it overtakes. */
+  readonly withheldBy: string | undefined;
+  /** Whether another topology handles its records in full. */
+  readonly overtakes: boolean;
+  /** If present, a record that holds none of these is passed over unread. */
+  readonly keywords: readonly Buffer[] | undefined;
   /** As the config gives it. */
   readonly metadata: MetadataSetting;
   readonly wire: WireSettings;
@@ -58,7 +63,7 @@ export function resolveConfig(document: unknown, declared: readonly Topology[]):
   const settings = parsed.data;
   const topicName = (name: string) => settings.topics[name]?.name ?? name;
   const schemaRegistry = new SchemaRegistry();
-  const all = declared.map((topology) => activate(topology, { settings, topicName, schemaRegistry }));
+  const all = declared.map((topology) => activate(topology, declared, { settings, topicName, schemaRegistry }));
   refuseUnknownTopics(settings, all);
 
   const topologies = all.filter(({ enabled }) => enabled);
@@ -85,9 +90,11 @@ export function resolveConfig(document: unknown, declared: readonly Topology[]):
 
 function activate(
   declaration: Topology,
+  declared: readonly Topology[],
   { settings: all, topicName, schemaRegistry }: Pick<Config, 'settings' | 'topicName' | 'schemaRegistry'>,
 ): ActiveTopology {
-  const { name } = declaration;
+  const { name, overtakes } = declaration;
+  const recovering = declared.find((each) => each.name === (overtakes ?? name));
   const settings = all.topologies[name] as TopologySettings;
   const deadLetterTopic = topicName(declaration.deadLetterTopic);
   const pipelines = declaration.pipelines(settings).map((pipeline): ActivePipeline => {
@@ -100,7 +107,10 @@ function activate(
       publishes: declaredOutputs(pipeline).map(topicName),
       deadLetterTopic,
       waitDelays: settings.waitDelays,
-      withholdsEvents: declaration.recovery?.withholdsEvents ?? false,
+      withheldBy: recovering?.recovery?.withholdsEvents ? recovering.name : undefined,
+      overtakes: overtakes !== undefined,
+      // The registry may know a record's type where the record does not name it.
+      keywords: overtakes !== undefined && format === 'json' ? keywordsOf(pipeline.stages) : undefined,
       metadata,
       wire: {
         metadata: presetFor(metadata).reader,

@@ -1,0 +1,28 @@
+import { apply, decode, dedupe, fanOut, pipeline, topology, versionGuard } from '../../index.ts';
+import { identityMigrations } from '../migrations/index.ts';
+import { userEvents } from '../model/publish.ts';
+import { talentSync } from '../talent-sync/topology.ts';
+import { TALENT_USERS, USERS } from '../topics.ts';
+import { blockContracts, blockEarly, knownVersion } from './rule.ts';
+import { blockState } from './state.ts';
+
+/** Applies Talent's blocks at once, however far `talent-sync` is behind. */
+export const talentBlocks = topology({
+  name: 'talent-blocks',
+  group: 'pin-identity-talent-blocks',
+  overtakes: talentSync.name,
+  deadLetterTopic: talentSync.deadLetterTopic,
+  enabled: false,
+  migrations: identityMigrations,
+  pipelines: [
+    pipeline(TALENT_USERS, { state: blockState }, (records$) =>
+      records$.pipe(
+        decode(blockContracts, { key: ({ Id }) => Id, version: ({ Version }) => Version, unknownTypes: 'skip' }),
+        dedupe(),
+        versionGuard((account) => account && knownVersion(account.user)),
+        apply(blockEarly),
+        fanOut([USERS], userEvents),
+      ),
+    ),
+  ],
+});
