@@ -86,7 +86,7 @@ describe('with a password', () => {
     const { port } = await worker.waitForLog('http listening');
     const readiness = async () => (await fetch(`http://127.0.0.1:${port}/readyz`)).json();
     await scene.send();
-    await worker.waitForLog(({ msg, err }) => msg === 'partition paused' && err === `Redis: ${REFUSED}`);
+    await worker.waitForLog(({ msg, err }) => msg === 'cannot check the positions' && err === `Redis: ${REFUSED}`);
     expect(await readiness()).toMatchObject({ ready: false, redis: REFUSED });
     expect(linesOf(worker, `Redis cannot be used: ${REFUSED}`)).toHaveLength(1);
 
