@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { TALENT_USERS } from '../../identity/topics.ts';
+import { openWorld, type World } from '../identity/world.ts';
+import { checkout } from '../services/host.ts';
+import { afterTest } from '../support/after-test.ts';
+import { createDatabase } from '../support/database.ts';
+import { createDeployment, type Deployment } from '../support/deployment.ts';
+import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
+import { follow, type Scene } from './follow.ts';
+
+/** Puts a company and a user on Talent's topics. */
+async function talentHistory(deployment: Deployment) {
+  const user = newUser(randomUUID());
+  await deployment.produce([tenantUpserted({ Id: user.TenantId }), userUpserted(user)]);
+  return user;
+}
+
+const letterIds = async ({ db }: World) =>
+  (await db.rows('SELECT id FROM pin_stream.dead_letters ORDER BY version')).map(({ id }) => id);
+
+/** For each runbook, the situation that it is for, and what must hold once it is followed. */
+const SCENES: Record<string, (deployment: Deployment, open: () => Promise<World>) => Promise<Scene>> = {
+  async 'going-live.md'(deployment) {
+    const { Id } = await talentHistory(deployment);
+    const copy = await createDatabase();
+    afterTest(() => copy.drop());
+    return {
+      variables: { COPY_URL: copy.url },
+      async check() {
+        for (const db of [copy, deployment.db]) expect(await db.count(`identity.users WHERE id = '${Id}'`)).toBe(1);
+      },
+    };
+  },
+
+  async 'dead-letters.md'(_, open) {
+    const w = await open();
+    const [mended, hopeless] = [newUser(await w.company()), newUser(randomUUID())];
+    await w.db.rows(`UPDATE identity.roles SET code = 'renamed'`);
+    await w.run(userUpserted(mended), userUpserted({ ...hopeless, PhoneNumber: '1', Version: 2 }));
+    await w.db.rows(`UPDATE identity.roles SET code = 'developer-manager'`);
+    return {
+      variables: { CODE: 'IDENTITY_SYNC_DEFAULT_ROLE_MISSING', LETTER: (await letterIds(w))[1] },
+      check: async () => expect(await w.letterStatuses(mended.Id)).toEqual(['resolved']),
+    };
+  },
+
+  async 'default-role.md'(_, open) {
+    const w = await open();
+    const user = newUser(await w.company());
+    await w.db.rows('DELETE FROM identity.roles');
+    await w.run(userUpserted(user));
+    return { check: async () => expect(await w.rowsOf('role_assignments', user.Id)).toHaveLength(1) };
+  },
+
+  async 'lag-and-outages.md'(deployment) {
+    const { Id } = await talentHistory(deployment);
+    return {
+      variables: { KEY: Id },
+      working: true,
+      check(printed) {
+        expect(printed('explain')).toContain('The user is Invited. Nothing is held up');
+        expect(printed('readyz')).toContain('postgres');
+      },
+    };
+  },
+
+  async 'resync-and-restore.md'(deployment, open) {
+    const w = await open();
+    const { Id } = await w.user();
+    await w.session(Id);
+    await deployment.produce([userBlocked({ Id, Version: 2 })]);
+    const [groupId, topic] = [deployment.group('talent-sync'), deployment.topic(TALENT_USERS)];
+    await deployment.kafka.admin.setOffsets({ groupId, topic, partitions: [{ partition: 0, offset: '1' }] });
+    return {
+      async check(printed) {
+        expect(printed('--after-restore')).toContain('Raised the versions');
+        expect((await deployment.kafka.committedOffsets(groupId, topic))[0] ?? 0).toBe(0);
+        expect(await w.rowsOf('refresh_sessions', Id)).toMatchObject([{ status: 'Revoked' }]);
+      },
+    };
+  },
+};
+
+test.each(readdirSync(join(checkout, 'docs/runbooks')).filter((page) => SCENES[page]))(
+  'the commands of %s do what it says',
+  async (page) => {
+    const deployment = await createDeployment({ partitions: 1 });
+    afterTest(() => deployment.close());
+    async function open() {
+      const world = await openWorld({
+        db: deployment.db,
+        config: { topologies: { 'talent-sync': { waitDelays: [] } } },
+      });
+      afterTest(() => world.close());
+      return world;
+    }
+    await follow(page, deployment, await SCENES[page](deployment, open));
+  },
+);
