@@ -15,6 +15,11 @@ export interface StreamRecord {
   readonly headers: readonly Header[];
 }
 
+/** Where the record of a fired timer stands. No record of a topic or a dump has this position. */
+export const TIMER_POSITION = { partition: -1, offset: -1 } as const;
+
+export const isTimerRecord = ({ partition }: StreamRecord): boolean => partition === TIMER_POSITION.partition;
+
 /** A record on its way to a topic. Text is sent as UTF-8. */
 export interface OutboundRecord {
   readonly key: Buffer | string | null;

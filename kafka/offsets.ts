@@ -7,6 +7,7 @@ import type { Layout } from './layout.ts';
 import { LIST_OFFSETS, LIST_OFFSETS_WITHOUT_EPOCHS } from './requests.ts';
 
 export const READ_COMMITTED = 1;
+const READ_UNCOMMITTED = 0;
 
 export interface PartitionOffset extends TopicPartition {
   readonly offset: number;
@@ -27,16 +28,20 @@ export function byTopic<Entry extends TopicPartition, Field>(
   return [...Map.groupBy(entries, ({ topic }) => topic)].map(([name, own]) => ({ name, partitions: own.map(field) }));
 }
 
-/** The offset of `at` in each of `partitions`, in their order. A time past the last record gives the end. */
+/**
+ * The offset of `at` in each of `partitions`, in their order. A time past the last record gives `latest`. `end` lies
+ * past open transactions too.
+ */
 export async function listOffsets(
   cluster: Cluster,
   layout: Layout,
   partitions: readonly TopicPartition[],
-  at: LogPosition,
+  at: LogPosition | 'end',
 ): Promise<PartitionOffset[]> {
   // The end is read first, so that a record which arrives between the two questions is not passed over.
   const found = offsetsByKey(at instanceof Date ? await listOffsets(cluster, layout, partitions, 'latest') : []);
-  const timestamp = at instanceof Date ? BigInt(Math.max(0, at.getTime())) : at === 'latest' ? -1n : -2n;
+  const timestamp = at instanceof Date ? BigInt(Math.max(0, at.getTime())) : at === 'earliest' ? -2n : -1n;
+  const isolation = at === 'end' ? READ_UNCOMMITTED : READ_COMMITTED;
   await Promise.all(
     [...Map.groupBy(partitions, (entry) => addressOf(layout.leader(entry).broker)).values()].map(async (led) => {
       const topics = byTopic(led, (entry) => ({
@@ -46,7 +51,7 @@ export async function listOffsets(
       }));
       const { broker, epoch } = layout.leader(led[0]!);
       const request = epoch < 0 ? LIST_OFFSETS_WITHOUT_EPOCHS : LIST_OFFSETS;
-      const answer = await cluster.call({ broker }, request, -1, READ_COMMITTED, topics);
+      const answer = await cluster.call({ broker }, request, -1, isolation, topics);
       for (const { name: topic, partitions: answers } of answer.topics) {
         for (const { partitionIndex: partition, errorCode, offset } of answers) {
           throwIfRefused(errorCode, `topic ${topic}, partition ${partition}`);

@@ -1,6 +1,7 @@
 import type { OperatorFunction } from 'rxjs';
 import type { StreamEvent } from '../core/event.ts';
 import type { Decision } from './decision.ts';
+import { timerChangesOf } from './schedule.ts';
 import { stage, type ChangeOf, type StateTypes, type ViewOf } from './stage.ts';
 
 /** An event after `apply`, with the domain events that its rule raised. */
@@ -13,7 +14,7 @@ export interface Raising<Raised> {
  * one event, and only what it returns has any effect.
  */
 export function apply<Event extends StreamEvent & StateTypes, Raised = never>(
-  rule: (event: NoInfer<Event>, state: ViewOf<Event>) => Decision<ChangeOf<Event>, Raised>,
+  rule: (event: NoInfer<Event>, state: ViewOf<Event>) => Decision<ChangeOf<Event>, Raised, NoInfer<Event>>,
 ): OperatorFunction<Event, Event & Raising<Raised>> {
   return stage({ name: 'apply' }, (event: Event, delivery) => {
     const decision = rule(event, delivery.view);
@@ -21,6 +22,8 @@ export function apply<Event extends StreamEvent & StateTypes, Raised = never>(
       throw new TypeError('A rule must return { outcome }, { reject } or { waitFor }, and not a promise');
     }
     delivery.decision = decision;
-    return 'waitFor' in decision ? undefined : { ...event, raised: decision.events ?? [] };
+    if ('waitFor' in decision) return undefined;
+    if (decision.schedule || decision.cancel) delivery.timerChanges = timerChangesOf(decision, delivery);
+    return { ...event, raised: decision.events ?? [] };
   });
 }

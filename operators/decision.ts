@@ -1,5 +1,19 @@
+import type { StreamEvent } from '../core/event.ts';
+
 /** Extra fields for the event's log line, also kept with a dead letter. No personal data. */
 export type Details = Readonly<Record<string, string | number | null>>;
+
+/** An event that enters this pipeline under this key when `at` has come. `decode` must have a schema for its type. */
+export type TimerOf<Event extends StreamEvent> = Event extends unknown
+  ? { readonly name: string; readonly at: Date; readonly type: Event['type']; readonly payload: Event['payload'] }
+  : never;
+
+export interface Scheduling<Event extends StreamEvent> {
+  /** A name belongs to the event's key, and scheduling it again moves the timer. */
+  readonly schedule?: readonly TimerOf<Event>[];
+  /** Names of the key's timers. They are cancelled before `schedule` counts, and need not exist. */
+  readonly cancel?: readonly string[];
+}
 
 interface Effects<Change, Raised> {
   /** Handed to the state's `keep`. */
@@ -37,6 +51,6 @@ interface Deferred<Change> {
   readonly stateIfExpired?: Change;
 }
 
-/** What a rule makes of one event: it is handled, rejected, or has to wait. */
-export type Decision<Change = never, Raised = never> =
-  Handled<Change, Raised> | Rejected<Change, Raised> | Deferred<Change>;
+/** What a rule makes of one event: it is handled, rejected, or has to wait. `Event` is what it may schedule. */
+export type Decision<Change = never, Raised = never, Event extends StreamEvent = never> =
+  ((Handled<Change, Raised> | Rejected<Change, Raised>) & Scheduling<Event>) | Deferred<Change>;

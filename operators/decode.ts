@@ -7,7 +7,7 @@ import { RecordReader, refusal, type NoEvent, type ReadOptions, type Schemas } f
 import type { SchemaRegistry, Unframed } from '../codec/registry/registry.ts';
 import { Unreadable } from '../codec/unreadable.ts';
 import { UsageError } from '../core/errors.ts';
-import type { StreamRecord } from '../core/record.ts';
+import { isTimerRecord, type StreamRecord } from '../core/record.ts';
 import { stage, type Incoming, type StateTypes } from './stage.ts';
 
 /** The events that `decode` makes with these schemas. With one schema per event type, `type` tells them apart. */
@@ -44,12 +44,13 @@ export function decode<Given extends Schemas, View, Change, const Tombstone exte
     const { wire } = delivery;
     const metadata = wire.metadata.for(record.headers).fromHeaders(record.headers);
     delivery.metadata = metadata;
+    delivery.reader = reader;
     const reading = reader.read(record, metadata, wire, value);
     if ('decision' in reading) return end(delivery, reading);
     if (key instanceof Unreadable) return end(delivery, refusal(key));
     if (Number(metadata.contractVersion ?? 1) !== 1) delivery.warnings.push('contract-mismatch');
     const { type, messageId, payload } = reading;
-    const { key: keyOf, version: versionOf } = record.value ? options : {};
+    const { key: keyOf, version: versionOf } = record.value && !isTimerRecord(record) ? options : {};
     const version = versionOf?.(payload) ?? null;
     const event: StreamEvent = {
       type,

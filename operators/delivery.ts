@@ -1,14 +1,16 @@
-import type { Metadata } from '../codec/metadata.ts';
-import type { ReadSettings } from '../codec/record-reader.ts';
+import { MetadataReader, type Metadata } from '../codec/metadata.ts';
+import type { ReadSettings, RecordReader } from '../codec/record-reader.ts';
 import { describeError } from '../core/describe-error.ts';
 import type { StreamEvent } from '../core/event.ts';
 import { maskQuotesOf } from '../core/mask.ts';
-import type { StreamRecord } from '../core/record.ts';
+import { isTimerRecord, type StreamRecord } from '../core/record.ts';
 import { inboxId } from '../state/inbox.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
-import { fingerprint, storable } from '../state/stored-record.ts';
+import { fingerprint, storable, type PipelineId } from '../state/stored-record.ts';
+import type { Firing } from '../state/timers.ts';
 import type { WaitingEvent } from '../state/waiting.ts';
 import type { Decision } from './decision.ts';
+import type { TimerChange } from './schedule.ts';
 
 /** What the config says about one pipeline's records. */
 export interface WireSettings extends ReadSettings {
@@ -17,6 +19,11 @@ export interface WireSettings extends ReadSettings {
   readonly topicName: (declared: string) => string;
 }
 
+const TIMER_READING = { metadata: new MetadataReader({}), registry: undefined, ignoreEventTypes: new Set<string>() };
+
+/** The engine writes a timer's record itself, so it is read in one way whatever its topic carries. */
+export const timerWire = (wire: WireSettings): WireSettings => ({ ...wire, ...TIMER_READING });
+
 /** One part of a pipe. It returns the element for the next part, or nothing if the record's way ends here. */
 export type Step = (element: unknown, delivery: Delivery) => unknown;
 
@@ -24,15 +31,22 @@ const NOTHING: readonly never[] = [];
 
 /** All that is known of one record on its way through a pipeline, whether it comes from a partition or from Postgres. */
 export class Delivery {
+  readonly pipeline: PipelineId;
   readonly record: StreamRecord;
   readonly wire: WireSettings;
   /** Its row among the waiting events. If the row is gone when the batch looks, the record is passed over. */
   readonly waiting: Pick<WaitingEvent, 'id' | 'key'> | undefined;
   /** Whether it is a dead letter that is sent in again. */
   readonly resubmitted: boolean;
+  /** Its row among the timers. If that is gone or moved when the batch looks, the record is passed over. */
+  readonly timer: Firing | undefined;
+  /** Whether its timestamp is the clock, as in `replay`, so that any timer up to then goes before it. */
+  readonly inTimeOrder: boolean;
 
   // Set once, before the state is loaded.
   isPrepared = false;
+  /** Knows the pipeline's schemas. */
+  reader: RecordReader | undefined;
   metadata: Metadata | undefined;
   readonly warnings: string[] = [];
   dedupeKey: string | undefined;
@@ -49,38 +63,46 @@ export class Delivery {
   view: unknown;
   storedVersion: bigint | undefined;
   /** Absent if the event was filtered out before its rule. */
-  decision: Decision<unknown, unknown> | undefined;
+  decision: Decision<unknown, unknown, StreamEvent> | undefined;
   outgoing: readonly OutboxEvent[] = NOTHING;
+  timerChanges: readonly TimerChange[] = NOTHING;
+  /** It was left undecided, since a timer that its batch has scheduled goes first. */
+  postponed = false;
 
-  readonly #topology: string;
   #inboxId: string | undefined;
   #fingerprint: string | undefined;
 
   constructor(
-    pipeline: { readonly topology: string; readonly wire: WireSettings },
+    pipeline: PipelineId & { readonly wire: WireSettings },
     record: StreamRecord,
-    stored?: Partial<Pick<Delivery, 'waiting' | 'resubmitted'>>,
+    stored?: Partial<Pick<Delivery, 'waiting' | 'resubmitted' | 'timer' | 'inTimeOrder'>>,
   ) {
+    this.pipeline = pipeline;
     this.record = record;
-    this.wire = pipeline.wire;
+    this.wire = isTimerRecord(record) ? timerWire(pipeline.wire) : pipeline.wire;
     this.waiting = stored?.waiting;
     this.resubmitted = stored?.resubmitted ?? false;
-    this.#topology = pipeline.topology;
+    this.timer = stored?.timer;
+    this.inTimeOrder = stored?.inTimeOrder ?? false;
   }
 
   /** Absent if the pipeline does not dedupe, or the record did not get that far. */
   get inboxId(): string | undefined {
-    return this.dedupeKey === undefined ? undefined : (this.#inboxId ??= inboxId(this.#topology, this.dedupeKey));
+    if (this.dedupeKey === undefined) return undefined;
+    // A timer has no offset by which to find its dead letter, so it has one id however far it gets.
+    return (this.#inboxId ??= isTimerRecord(this.record)
+      ? this.fingerprint
+      : inboxId(this.pipeline.topology, this.dedupeKey));
   }
 
   /** Looked up and marked beside `inboxId`, so that workers of either version know what the other has handled. */
   get formerInboxId(): string | undefined {
     const key = this.formerDedupeKey;
-    return key === undefined || key === this.dedupeKey ? undefined : inboxId(this.#topology, key);
+    return key === undefined || key === this.dedupeKey ? undefined : inboxId(this.pipeline.topology, key);
   }
 
   get fingerprint(): string {
-    return (this.#fingerprint ??= fingerprint(this.#topology, this.record));
+    return (this.#fingerprint ??= fingerprint(this.pipeline.topology, this.record));
   }
 
   /** Its id as a waiting event or a dead letter. */
@@ -121,7 +143,7 @@ export class Delivery {
   /** Forgets a try, so that what it made need not outlive the young generation of the heap. */
   clearTry(): void {
     this.view = this.storedVersion = this.decision = undefined;
-    this.outgoing = NOTHING;
+    this.outgoing = this.timerChanges = NOTHING;
   }
 }
 

@@ -5,6 +5,7 @@ import { markInInbox } from '../state/inbox.ts';
 import { deadLetterBundle, type Bundle } from '../state/outbox-bundles.ts';
 import { appendToOutbox } from '../state/outbox.ts';
 import { fromRecordRow, type PipelineId } from '../state/stored-record.ts';
+import { writeTimers, type TimerChanges } from '../state/timers.ts';
 import { addWaiting, removeWaiting, rescheduleWaiting, type NewWaitingEvent, type NextTry } from '../state/waiting.ts';
 import { recordArrivals } from '../state/waking.ts';
 import { deadLetterRecord } from './dead-letter-record.ts';
@@ -29,9 +30,10 @@ export interface BatchWrites {
   readonly outbox: readonly Bundle[];
   readonly waiting: WaitingChanges;
   readonly letters: LetterChanges;
+  readonly timers: TimerChanges;
 }
 
-export function isEmpty({ marks, arrivals, outbox, waiting, letters }: BatchWrites): boolean {
+export function isEmpty({ marks, arrivals, outbox, waiting, letters, timers }: BatchWrites): boolean {
   const lists = [
     marks,
     arrivals,
@@ -41,6 +43,8 @@ export function isEmpty({ marks, arrivals, outbox, waiting, letters }: BatchWrit
     waiting.removed,
     letters.failed,
     letters.closed,
+    timers.removed,
+    timers.scheduled,
   ];
   return lists.every(({ length }) => length === 0);
 }
@@ -54,12 +58,13 @@ interface Target extends PipelineId {
 export async function writeBatch(
   sql: Sql,
   target: Target,
-  { marks, arrivals, outbox, waiting, letters }: BatchWrites,
+  { marks, arrivals, outbox, waiting, letters, timers }: BatchWrites,
   withPositions: boolean,
 ): Promise<void> {
   // An event that stopped waiting may have begun to wait again.
   await removeWaiting(sql, waiting.removed);
   await Promise.all([
+    writeTimers(sql, target, timers),
     markInInbox(sql, marks),
     rescheduleWaiting(sql, waiting.rescheduled),
     addWaiting(sql, target, waiting.added),

@@ -110,7 +110,10 @@ export class KafkaSource implements Source<GroupFeed> {
     return (topic) => layout.topicId(topic);
   }
 
-  async positions(partitions: readonly TopicPartition[], at: LogPosition): Promise<(TopicPartition & Position)[]> {
+  async positions(
+    partitions: readonly TopicPartition[],
+    at: LogPosition | 'end',
+  ): Promise<(TopicPartition & Position)[]> {
     if (partitions.length === 0) return [];
     return this.#ask(async () => {
       const layout = await this.#layout();

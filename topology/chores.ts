@@ -7,6 +7,7 @@ import type { PositionKeeper } from './positions/keeper.ts';
 import type { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
 import type { Runner } from './runner.ts';
+import { fireTimers } from './timers/chore.ts';
 import { Waker } from './waker.ts';
 
 const WAKE_POLL_MS = 700;
@@ -33,6 +34,7 @@ export async function runChores(
       return RECOVERY_POLL_MS;
     }),
     wakeWaitingEvents(engine, runners, retryOptions),
+    fireTimers(engine, runners, keepers, retryOptions),
     holdForOutbox(engine, runners, retryOptions),
     pruneTables(engine, retryOptions),
     endFrozenTransactions(engine, retryOptions),

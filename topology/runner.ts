@@ -8,6 +8,7 @@ import { backoffDelay } from '../core/backoff.ts';
 import type { Sql } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
 import { isOutOfRoom } from '../core/failure.ts';
+import type { StreamRecord } from '../core/record.ts';
 import type { PartitionFeed, PartitionReader } from '../sources/source.ts';
 import { PositionMovedError } from '../state/position-store.ts';
 import type { ActivePipeline, ActiveTopology } from './config/config.ts';
@@ -95,6 +96,11 @@ export class Runner {
         this.#partitions.delete(partition);
       },
     };
+  }
+
+  /** The records that were pushed for a partition, and are not handled yet. */
+  unhandled(feed: PartitionFeed): StreamRecord[] {
+    return [...this.#partitions].find((partition) => partition.feed === feed)?.peek(Infinity) ?? [];
   }
 
   tune(tuning: Tuning): void {
@@ -202,7 +208,8 @@ export class Runner {
     const running: Promise<void> = this.#process(pipeline, batch).then((error) => {
       for (const partition of batch.partitions) {
         partition.busy = false;
-        if (error !== undefined && !partition.revoked && batch.isUnfinished(partition)) this.#backOff(partition, error);
+        const goesOn = !this.#stopped && !partition.revoked;
+        if (error !== undefined && goesOn && batch.isUnfinished(partition)) this.#backOff(partition, error);
         else partition.outage = undefined;
       }
       this.#batches.delete(running);

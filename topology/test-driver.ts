@@ -31,11 +31,13 @@ interface Unfinished {
 export interface TestDriver extends Sql {
   /** Handles records of a topic as declared, and the waiting events that they wake. Resolves to each one's outcome. */
   send(topic: string, ...records: readonly TestRecord[]): Promise<string[]>;
-  /** Moves the clock on, by a time such as `30s` or `2h`, making every attempt that falls due on the way. */
+  /** Moves the clock on, by a time such as `30s` or `2h`, making every attempt and firing every timer on the way, in order. */
   advance(time: string): Promise<void>;
   /** The events published so far, oldest first. A tombstone's payload is null. */
   output(): Promise<{ topic: string; key: string; type: string; payload: unknown; headers: Record<string, string> }[]>;
   waiting(): Promise<(Unfinished & { waitFor: string; attempts: number })[]>;
+  /** The pending ones, in the order in which they fire. */
+  timers(): Promise<{ key: string; name: string; at: Date }[]>;
   /** The open ones. */
   deadLetters(): Promise<(Unfinished & { reason: string })[]>;
   /** Every outcome so far, with its code and warnings. */
@@ -53,6 +55,8 @@ CREATE TABLE pin_test.clock AS SELECT date_trunc('second', now()) AS time;
 CREATE FUNCTION pin_test.now() RETURNS timestamptz STABLE LANGUAGE sql AS 'SELECT time FROM pin_test.clock';
 SET search_path = public, pin_test, pg_catalog`;
 
+const NEXT_TURN = 'least((SELECT min(try_at) FROM pin_stream.waiting), (SELECT min(due_at) FROM pin_stream.timers))';
+
 /** Starts a topology on the embedded Postgres. `config` is what a config file would hold. */
 export async function testTopology(
   topology: Topology,
@@ -67,6 +71,7 @@ export async function testTopology(
   const { createLogger } = await import('../core/logger.ts');
   const { openEngine, requireRedisIfNeeded, requireRegistryIfNeeded } = await import('./engine.ts');
   const { drainWaiting } = await import('./replay.ts');
+  const { fireDue } = await import('./timers/fire.ts');
 
   const config = resolveConfig(document, [{ ...topology, enabled: true }]);
   const [active] = config.topologies;
@@ -98,6 +103,11 @@ export async function testTopology(
     return row?.time?.getTime() ?? Infinity;
   }
 
+  const settle = async () => {
+    do await drainWaiting(engine);
+    while (await fireDue(engine, active));
+  };
+
   return {
     results,
     query: (text, values) => database.query(text, values),
@@ -116,7 +126,7 @@ export async function testTopology(
       const { maxEvents } = active.settings.batch;
       for (let start = 0; start < deliveries.length; start += maxEvents)
         await engine.processor.process(pipeline, deliveries.slice(start, start + maxEvents));
-      await drainWaiting(engine);
+      await settle();
       const outcomes = new Map(results.map(({ record, outcome }) => [record.offset, outcome]));
       return deliveries.flatMap(({ record }) => outcomes.get(record.offset) ?? []);
     },
@@ -126,9 +136,9 @@ export async function testTopology(
       if (!span.success) throw new UsageError(`advance: ${span.error.issues[0]?.message}`);
       let now = await readTime('now()');
       for (const end = now + span.data; now < end;) {
-        now = Math.min(end, Math.max(now, await readTime('SELECT min(try_at) FROM pin_stream.waiting')));
+        now = Math.min(end, Math.max(now, await readTime(NEXT_TURN)));
         await database.query('UPDATE pin_test.clock SET time = $1', [new Date(now)]);
-        await drainWaiting(engine);
+        await settle();
       }
     },
 
@@ -154,9 +164,12 @@ export async function testTopology(
     waiting: () =>
       database.query('SELECT key, code, dependency AS "waitFor", attempts FROM pin_stream.waiting ORDER BY arrival'),
 
+    timers: () => database.query('SELECT key, name, due_at AS at FROM pin_stream.timers ORDER BY due_at, key, name'),
+
     deadLetters: () =>
       database.query(
-        `SELECT key, code, reason FROM pin_stream.dead_letters WHERE status = 'open' ORDER BY record_offset`,
+        `SELECT key, code, reason FROM pin_stream.dead_letters WHERE status = 'open'
+         ORDER BY record_timestamp, record_offset, key`,
       ),
   };
 }

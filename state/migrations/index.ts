@@ -2,6 +2,7 @@ import type { Migrations } from '../migrate.ts';
 import { engineTables } from './001-engine-tables.ts';
 import { positionTables } from './002-positions.ts';
 import { topicIdsAndTombstones } from './003-topic-ids-and-tombstones.ts';
+import { timerTable } from './004-timers.ts';
 import { pauseTable } from './005-pauses.ts';
 import { auditTable } from './006-audit.ts';
 
@@ -11,6 +12,7 @@ export const engineMigrations: Migrations = {
     { sql: engineTables },
     { sql: positionTables },
     { sql: topicIdsAndTombstones },
+    { sql: timerTable },
     { sql: pauseTable },
     { sql: auditTable },
   ],

@@ -6,6 +6,7 @@ import { byVersion, Delivery } from '../../operators/delivery.ts';
 import { isEmpty, writeBatch } from '../../sinks/postgres.ts';
 import { findInInbox, markInInbox } from '../../state/inbox.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
+import { findScheduled } from '../../state/timers.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport, StageTime } from '../report.ts';
 import { Decider } from './decider.ts';
@@ -130,11 +131,15 @@ export class Attempt {
     const asState = <Result>(work: () => Promise<Result>) => (state.usesScans ? withScans(stores.sql, work) : work());
     const events = known.filter((delivery) => decider.needsState(delivery)).flatMap(({ event }) => event ?? []);
     const loaded = events.length > 0 ? await asState(() => state.load(events, stores)) : undefined;
+    // Under the state's locks, this sees what another batch of the key has cancelled. `writeTimers` has the last word.
+    const timerIds = this.#deliveries.map(({ timer }) => timer?.id).filter((id) => id !== undefined);
+    const scheduled = await findScheduled(stores.sql, timerIds);
     this.#lap('load');
 
     // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
-    asHandler(() => this.#deliveries.forEach((delivery) => decider.decide(delivery, loaded)));
+    asHandler(() => decider.decideAll(this.#deliveries, loaded, scheduled));
     const written = decider.writes();
+    if (decider.hasScheduled) this.#pipeline.beforeSchedule?.();
     this.#lap('apply');
     return { decider, written, saveState: async () => loaded && asState(() => loaded.save()) };
   }

@@ -20,9 +20,10 @@ import { runWithState } from '../pipe.ts';
 import type { EventResult } from '../report.ts';
 import { LetterBook } from './letter-book.ts';
 import type { History } from './history.ts';
+import { TimerBook } from './timer-book.ts';
 import { WaitingBook } from './waiting-book.ts';
 
-type AnyDecision = Decision<unknown, unknown>;
+type AnyDecision = Decision<unknown, unknown, StreamEvent>;
 type Final = Exclude<AnyDecision, { waitFor: string }>;
 
 type Loaded = LoadedState<unknown, unknown, StreamEvent> | undefined;
@@ -39,6 +40,7 @@ export class Decider {
   readonly #overtakes: boolean;
   readonly #waiting: WaitingBook;
   readonly #letters: LetterBook;
+  #timers = new TimerBook(new Set());
   readonly #tried = new Set<Delivery>();
   readonly #marks: string[] = [];
   readonly #rejected: string[] = [];
@@ -63,10 +65,20 @@ export class Decider {
     return delivery.event !== undefined && !delivery.failure && !this.#wasHandled(delivery);
   }
 
-  decide(delivery: Delivery, state: Loaded): void {
+  /** `scheduled` has the message ids of the timers among `deliveries` that are still to fire. */
+  decideAll(deliveries: readonly Delivery[], state: Loaded, scheduled: ReadonlySet<string>): void {
+    this.#timers = new TimerBook(scheduled);
+    for (const delivery of deliveries) {
+      delivery.postponed = this.#timers.postpones(delivery);
+      if (!delivery.postponed && !this.#timers.isVoid(delivery)) this.#decide(delivery, state);
+    }
+  }
+
+  #decide(delivery: Delivery, state: Loaded): void {
     const { waiting, resubmitted } = delivery;
     if (waiting && (!this.#waiting.holds(delivery) || this.#tried.has(delivery))) return;
     const twin = waiting ? undefined : this.#waiting.scheduleOf(delivery);
+    if (twin) this.#timers.fire(delivery);
     if (twin) return this.#report(delivery, resubmitted ? 'waiting' : DUPLICATE.outcome, resubmitted ? twin : {});
     if (!this.needsState(delivery)) return void this.#try(delivery, state);
 
@@ -80,8 +92,12 @@ export class Decider {
   }
 
   writes(): BatchWrites {
-    const [waiting, letters] = [this.#waiting.changes(), this.#letters.changes()];
-    return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox.finish(), waiting, letters };
+    const [waiting, letters, timers] = [this.#waiting.changes(), this.#letters.changes(), this.#timers.changes()];
+    return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox.finish(), waiting, letters, timers };
+  }
+
+  get hasScheduled(): boolean {
+    return this.#timers.hasScheduled;
   }
 
   /** Inbox ids of the events that end as dead letters. */
@@ -101,6 +117,9 @@ export class Decider {
 
   /** Returns whether the key's stored events are due for another try. */
   #try(delivery: Delivery, state: Loaded): boolean {
+    // A waiting event of its key may just have cancelled it.
+    if (this.#timers.isVoid(delivery)) return false;
+    this.#timers.fire(delivery);
     if (delivery.waiting) this.#tried.add(delivery);
     let decision = this.#decisionOn(delivery, state);
     if (this.#overtakes && ('waitFor' in decision || 'reject' in decision)) decision = LEFT_TO_OTHER;
@@ -133,9 +152,10 @@ export class Decider {
     const retried = this.#waiting.holds(delivery);
     this.#waiting.end(delivery);
     if ('reject' in decision && this.#letters.isRepeat(delivery, decision.reject))
-      decision = { ...decision, state: undefined, events: undefined };
+      decision = { ...decision, state: undefined, events: undefined, schedule: undefined, cancel: undefined };
     if (this.#withholdsEvents) decision = { ...decision, events: undefined };
     if (decision.state !== undefined && event) state?.keep(decision.state, event);
+    if (decision.schedule || decision.cancel) this.#timers.keep(delivery);
     if (decision.events) for (const outgoing of delivery.outgoing) this.#outbox.add(outgoing);
 
     if ('reject' in decision) {

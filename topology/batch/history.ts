@@ -1,4 +1,5 @@
 import type { Sql } from '../../core/database.ts';
+import { isTimerRecord } from '../../core/record.ts';
 import { Delivery } from '../../operators/delivery.ts';
 import { findLetters, readLetterRecords, type KnownLetter } from '../../state/dead-letters.ts';
 import { findInInbox } from '../../state/inbox.ts';
@@ -55,7 +56,7 @@ export async function readHistory(
 
   const letters = await findLetters(sql, pipeline, {
     ids: [...open.map(({ id }) => id), ...waitingIds],
-    offsets: [...open, ...waiting].map(({ record }) => record.offset),
+    offsets: [...open, ...waiting].flatMap(({ record }) => (isTimerRecord(record) ? [] : record.offset)),
     keys,
   });
   return { epoch, seen, waiting, letters, withholdsEvents };

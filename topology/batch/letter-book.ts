@@ -1,4 +1,5 @@
-import type { Details, Rejected } from '../../operators/decision.ts';
+import type { StreamEvent } from '../../core/event.ts';
+import type { Details, Rejected, Scheduling } from '../../operators/decision.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import type { LetterChanges } from '../../sinks/postgres.ts';
 import type { Failure, KnownLetter, LetterStatus } from '../../state/dead-letters.ts';
@@ -49,12 +50,14 @@ export class LetterBook {
     return !delivery.resubmitted && this.#letterOf(delivery)?.code === storable(code);
   }
 
-  fail(delivery: Delivery, { reject, reason, details, state, events }: Rejected<unknown, unknown>): void {
+  fail(delivery: Delivery, rejected: Rejected<unknown, unknown> & Scheduling<StreamEvent>): void {
+    const { reject, reason, details, state, events, schedule, cancel } = rejected;
     const code = storable(reject);
     const { id, fingerprint, version, record } = delivery;
     const labels = delivery.labels();
     const known = this.#letterOf(delivery);
-    if (!known && (state !== undefined || events?.length)) this.#mustBeNew.push(id);
+    if (!known && (state !== undefined || events?.length || schedule?.length || cancel?.length))
+      this.#mustBeNew.push(id);
     const letter =
       known ?? this.#add({ id, fingerprint, offset: record.offset, key: labels.key, version, code, status: 'open' });
     letter.code = code;

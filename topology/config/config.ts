@@ -27,6 +27,8 @@ export interface ActivePipeline extends PipelineId {
   /** As the config gives it. */
   readonly metadata: MetadataSetting;
   readonly wire: WireSettings;
+  /** Called before a batch that has scheduled a timer writes anything. It may throw. */
+  readonly beforeSchedule?: () => void;
 }
 
 export interface ActiveTopology {

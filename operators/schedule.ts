@@ -1,0 +1,84 @@
+import { randomUUID } from 'node:crypto';
+import { stringify } from '../codec/json.ts';
+import { digest } from '../core/digest.ts';
+import { UsageError } from '../core/errors.ts';
+import type { StreamEvent } from '../core/event.ts';
+import { TIMER_POSITION, type Header } from '../core/record.ts';
+import { packHeaders, storable } from '../state/stored-record.ts';
+import type { NewTimer } from '../state/timers.ts';
+import type { Scheduling, TimerOf } from './decision.ts';
+import { timerWire, type Delivery } from './delivery.ts';
+
+/** A whole batch of timers is read at once. */
+const MAX_PAYLOAD_BYTES = 64 * 1024;
+const [EARLIEST, LATEST] = [Date.parse('0001-01-01T00:00Z'), Date.parse('9999-12-31T23:59Z')];
+
+/** A timer's id, and what it is to be from now on: nothing, if it is cancelled. */
+export type TimerChange = readonly [id: string, timer: NewTimer | undefined];
+
+/**
+ * A decision's `cancel`, and then its `schedule`. What can only be the rule's fault is a `UsageError`. Any other throw
+ * may come from the event's content, and dead-letters it.
+ */
+export function timerChangesOf(
+  { cancel = [], schedule = [] }: Scheduling<StreamEvent>,
+  cause: Delivery,
+): TimerChange[] {
+  const { topology, pipeline } = cause.pipeline;
+  if (!Array.isArray(cancel) || !Array.isArray(schedule)) throw misuse(cause, 'schedule and cancel must be arrays');
+  const idOf = (name: unknown) => {
+    if (typeof name !== 'string') throw misuse(cause, "a timer's name must be a string");
+    if (cause.event?.key === null) throw new Error(`The timer ${quoted(name)} needs an event with a key.`);
+    return digest(JSON.stringify([topology, pipeline, cause.key, name]));
+  };
+  return [
+    ...cancel.map((name): TimerChange => [idOf(name), undefined]),
+    ...schedule.map((timer: TimerOf<StreamEvent>): TimerChange => {
+      const id = idOf(timer?.name);
+      return [id, toRow(id, timer, cause)];
+    }),
+  ];
+}
+
+function toRow(id: string, { name, at, type, payload }: TimerOf<StreamEvent>, cause: Delivery): NewTimer {
+  const [reader, timer] = [cause.reader!, `timer ${quoted(name)}`];
+  const known = reader.eventTypes;
+  if (typeof type !== 'string' || (known.length > 0 && !known.includes(type)))
+    throw misuse(cause, `the ${timer} has the type ${quoted(type)}, for which decode() has no schema`);
+  if (Object.prototype.toString.call(at) !== '[object Date]') throw misuse(cause, `the ${timer} needs a Date as at`);
+  if (!(at.getTime() >= EARLIEST && at.getTime() <= LATEST))
+    throw new Error(`The ${timer} has an invalid at: it must be a date in the years 1 to 9999.`);
+  const value = Buffer.from(stringify(payload) ?? 'null');
+  if (value.length > MAX_PAYLOAD_BYTES)
+    throw new Error(`The ${timer} has a payload of ${value.length} bytes, and the limit is ${MAX_PAYLOAD_BYTES}.`);
+
+  // A dump gives the same ids on any day. Only a dead letter can take effect twice from one record.
+  const messageId = digest(`${id} ${at.getTime()} ${cause.resubmitted ? randomUUID() : cause.fingerprint}`);
+  const { correlationId = cause.event!.messageId, traceparent, tracestate } = cause.metadata ?? {};
+  const texts = { MessageId: messageId, EventType: type, CorrelationId: correlationId, traceparent, tracestate };
+  const headers = Object.entries({ ...texts, TimerName: name }).flatMap(([header, text]): Header[] =>
+    text === undefined ? [] : [[header, Buffer.from(text)]],
+  );
+  const key = Buffer.from(cause.event!.key!);
+
+  const wire = timerWire(cause.wire);
+  const record = { topic: cause.record.topic, ...TIMER_POSITION, timestamp: at.getTime(), key, value, headers };
+  const reading = reader.read(record, wire.metadata.fromHeaders(headers), wire);
+  if ('decision' in reading && 'reason' in reading.decision)
+    throw new Error(`The ${timer} could not be read when it fires. ${reading.decision.reason}`);
+  return {
+    id,
+    key: cause.key,
+    name: storable(name),
+    due_at: new Date(at),
+    message_id: messageId,
+    record_key: key,
+    record_value: value,
+    record_headers: packHeaders(headers),
+  };
+}
+
+const quoted = (text: unknown) => JSON.stringify(String(text).slice(0, 100));
+
+const misuse = ({ pipeline }: Delivery, fault: string) =>
+  new UsageError(`In the pipeline of ${pipeline.pipeline}, ${fault}.`);
