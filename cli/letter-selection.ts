@@ -8,6 +8,8 @@ import { filledArgument, timeArgument } from './arguments.ts';
 export interface Selectors {
   readonly topology?: string;
   readonly code?: string;
+  readonly type?: string;
+  readonly reason?: string;
   readonly key?: string;
   readonly since?: Date;
   readonly until?: Date;
@@ -23,14 +25,26 @@ export function withSelectors(command: Command): Command {
     .argument('[id...]', 'dead letters, by id', (text, ids?: string[]) => [...(ids ?? []), letterId(text)])
     .option('--topology <name>', 'only those of this topology', filledArgument)
     .option('--code <code>', 'only those with this error code', filledArgument)
+    .option('--type <type>', 'only those of this event type', filledArgument)
+    .option('--reason <text>', 'only those whose reason contains this text', filledArgument)
     .option('--key <key>', 'only those of this key', filledArgument)
     .option('--since <time>', 'only those that first failed at or after this time', timeArgument)
     .option('--until <time>', 'only those that first failed before this time', timeArgument);
 }
 
-export function filterOf(ids: readonly string[], { topology, code, key, since, until }: Selectors): LetterFilter {
+export function filterOf(ids: readonly string[], selectors: Selectors): LetterFilter {
+  const { topology, code, type, reason, key, since, until } = selectors;
   if (since && until && since >= until) throw new UsageError('--since must be before --until');
-  return { ids: ids.length > 0 ? ids : undefined, topology, code, keys: key ? [key] : undefined, since, until };
+  return {
+    ids: ids.length > 0 ? ids : undefined,
+    topology,
+    code,
+    type,
+    reason,
+    keys: key ? [key] : undefined,
+    since,
+    until,
+  };
 }
 
 export function selectsAll(filter: LetterFilter): boolean {

@@ -12,6 +12,15 @@ export function pauseLine({ topology, since, reason }: Pause): string {
   return `${topology} is paused since ${since.toISOString()}${reason ? `: ${reason}` : '.'}`;
 }
 
-export function letterRow({ id, createdAt, topology, key, version, code, status }: DeadLetter) {
-  return { ID: id, FAILED: createdAt, TOPOLOGY: topology, KEY: key, VERSION: version, CODE: code, STATUS: status };
+export function letterRow({ id, createdAt, topology, type, key, version, code, status }: DeadLetter) {
+  return {
+    ID: id,
+    FAILED: createdAt,
+    TOPOLOGY: topology,
+    KEY: key,
+    VERSION: version,
+    CODE: code,
+    STATUS: status,
+    TYPE: type,
+  };
 }

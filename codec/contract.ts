@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { hasDecimal, parseNumbersAsText, withDigits } from './decimal.ts';
-import { parseExactly, type Parser } from './json.ts';
+import { isObject, parseExactly, type Parser } from './json.ts';
 import { respellerFor, type Respell } from './property-case.ts';
 import { Unreadable } from './unreadable.ts';
 
@@ -26,7 +26,10 @@ export class Contract {
     const plain = this.#parse(payload, spelled);
     // A schema that wants an exact integer refuses a rounded one. Only then is the slow parser worth its time.
     const { success, data } = plain.success ? plain : this.#parse(parseAgain(parseExactly), spelled);
-    return success ? data : new Unreadable(describeIssues(plain.error?.issues ?? []));
+    if (success) return data;
+    const fault = new Unreadable(describeIssues(plain.error?.issues ?? []));
+    fault.soundParts = () => soundParts(this.#schema, this.#respelled(parseAgain(parseExactly)));
+    return fault;
   }
 
   #parse(payload: unknown, spelled: unknown) {
@@ -38,6 +41,19 @@ export class Contract {
     this.#respell?.(payload);
     return payload;
   }
+}
+
+/** What `schema` makes of each field that passes it. Reading any other field throws. */
+function soundParts(schema: z.core.$ZodType, value: unknown): unknown {
+  const { success, data } = z.safeParse(schema, value);
+  if (success) return data;
+  const { def } = (schema as z.core.$ZodTypes)._zod;
+  if ('innerType' in def) return soundParts(def.innerType, value);
+  if (def.type !== 'object' || !isObject(value)) throw new Error('The field breaks its schema');
+  const fields = Object.entries(def.shape).map(
+    ([name, part]) => [name, { get: () => soundParts(part, value[name]) }] as const,
+  );
+  return Object.defineProperties({}, Object.fromEntries(fields));
 }
 
 /** Names the places and the kinds of fault. zod's own messages may quote the input. */

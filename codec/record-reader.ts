@@ -27,6 +27,7 @@ export interface ReadOptions {
 
 export interface NoEvent {
   readonly decision: { readonly outcome: string } | { readonly reject: string; readonly reason: string };
+  readonly soundParts?: Unreadable['soundParts'];
 }
 
 /** An event's parts, or the decision that a record gives none. */
@@ -39,7 +40,10 @@ const NO_ID = new Unreadable(
 );
 const LONG_INTEGER = /\d{16}/;
 
-export const refusal = ({ code, message }: Unreadable): NoEvent => ({ decision: { reject: code, reason: message } });
+export const refusal = ({ code, message, soundParts }: Unreadable): NoEvent => ({
+  decision: { reject: code, reason: message },
+  soundParts,
+});
 
 /** Reads a record's value against the schema of its event type. */
 export class RecordReader {
@@ -86,9 +90,10 @@ export class RecordReader {
     if (!contract && eventType !== '') return this.#unknownType(eventType);
     if (body instanceof Unreadable) return refusal(body);
     if (!contract) return refusal(NO_TYPE);
-    if (messageId === undefined) return refusal(NO_ID);
 
     const payload = payloadIn(body, source, envelope, contract, parser);
+    if (messageId === undefined)
+      return { ...refusal(NO_ID), soundParts: payload instanceof Unreadable ? payload.soundParts : () => payload };
     return payload instanceof Unreadable ? refusal(payload) : { type, messageId, payload };
   }
 

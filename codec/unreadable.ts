@@ -4,6 +4,8 @@ export const MAX_NESTING = 100;
 /** Why a record's bytes give no value. The message is a dead letter's reason, so it never quotes them. */
 export class Unreadable extends Error {
   readonly code: string;
+  /** Gives a payload that breaks its schema with the fields that do not. Reading one that does throws. */
+  soundParts?: () => unknown;
 
   constructor(reason: string, code = 'MALFORMED_EVENT') {
     super(reason);

@@ -46,7 +46,10 @@ export function decode<Given extends Schemas, View, Change, const Tombstone exte
     delivery.metadata = metadata;
     delivery.reader = reader;
     const reading = reader.read(record, metadata, wire, value);
-    if ('decision' in reading) return end(delivery, reading);
+    if ('decision' in reading) {
+      if (reading.soundParts) delivery.malformed = aggregateOf(reading.soundParts, key, delivery);
+      return end(delivery, reading);
+    }
     if (key instanceof Unreadable) return end(delivery, refusal(key));
     if (Number(metadata.contractVersion ?? 1) !== 1) delivery.warnings.push('contract-mismatch');
     const { type, messageId, payload } = reading;
@@ -57,10 +60,22 @@ export function decode<Given extends Schemas, View, Change, const Tombstone exte
       payload,
       messageId,
       time: eventTime(metadata.createdAt, delivery),
-      key: keyOf ? keyOf(payload) : (key ?? (record.key && wire.metadata.keyOf(record.key.toString()))),
+      key: keyOf ? keyOf(payload) : (key ?? recordKey(delivery)),
       version: version === null ? null : BigInt(version),
     };
     return event;
+  }
+
+  /** Nothing if the key or the version rests on a field that breaks the schema. */
+  function aggregateOf(soundParts: () => unknown, givenKey: string | Unreadable | undefined, delivery: Delivery) {
+    try {
+      const payload = soundParts() as EventOf<Given>['payload'];
+      const key = options.key ? options.key(payload) : (givenKey ?? recordKey(delivery));
+      const version = options.version?.(payload) ?? null;
+      return typeof key === 'string' && version !== null ? { key, version: BigInt(version) } : undefined;
+    } catch {
+      return undefined;
+    }
   }
 
   async function throughRegistry(record: StreamRecord, delivery: Delivery, registry: SchemaRegistry) {
@@ -74,6 +89,10 @@ export function decode<Given extends Schemas, View, Change, const Tombstone exte
     const { registry } = delivery.wire;
     return (registry ? throughRegistry(record, delivery, registry) : toEvent(record, delivery)) as never;
   });
+}
+
+function recordKey({ record, wire }: Delivery): string | null {
+  return record.key && wire.metadata.keyOf(record.key.toString());
 }
 
 function end(delivery: Delivery, { decision }: NoEvent): undefined {

@@ -54,6 +54,8 @@ export class Delivery {
   formerDedupeKey: string | undefined;
   /** Absent if the record's way ended before it needed any state. */
   event: StreamEvent | undefined;
+  /** Of a malformed record, if these two can be read, so that a newer snapshot supersedes its dead letter. */
+  malformed: { readonly key: string; readonly version: bigint } | undefined;
   remainingSteps: readonly Step[] = NOTHING;
   /** Set when its transaction has failed even alone. It is then dead-lettered without being applied. */
   failure: { readonly reject: string; readonly reason: string } | undefined;
@@ -117,17 +119,19 @@ export class Delivery {
   }
 
   get version(): bigint | null {
-    return this.event?.version ?? null;
+    return (this.event ?? this.malformed)?.version ?? null;
   }
 
-  /** The columns by which an operator finds a stored event. An undecodable one has only its record's key. */
-  labels(): { key: string | null; version: string | null; message_id: string | null } {
-    const key = this.event?.key ?? this.record.key?.toString();
+  /** The columns by which an operator finds a stored event. An undecodable one may have only its record's key. */
+  labels(): Record<'key' | 'version' | 'message_id' | 'event_type', string | null> {
+    const key = (this.event ?? this.malformed)?.key ?? this.record.key?.toString();
+    const type = this.event?.type ?? this.metadata?.eventType;
     const messageId = this.metadata?.messageId;
     return {
       key: key === undefined ? null : storable(key),
       version: this.version?.toString() ?? null,
       message_id: messageId === undefined ? null : storable(messageId),
+      event_type: type ? storable(type) : null,
     };
   }
 

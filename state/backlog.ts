@@ -20,7 +20,7 @@ export interface OutboxPile extends Pile {
   readonly topic: string;
 }
 
-const pile = (time: string, count = 'count(*)') =>
+export const pile = (time: string, count = 'count(*)') =>
   `${count}::float8 AS count, greatest(0, extract(epoch FROM now() - min(${time})))::float8 AS "oldestAge"`;
 
 export function countWaiting(sql: Sql): Promise<CodePile[]> {

@@ -1,8 +1,17 @@
 import type { Sql } from '../core/database.ts';
 import { ANY_GUID, canonicalGuid } from '../core/guid.ts';
+import { maskText } from '../core/mask.ts';
 import type { StreamRecord } from '../core/record.ts';
+import { pile, type CodePile } from './backlog.ts';
 import { readLetterRecords, type LetterStatus } from './dead-letters.ts';
-import { asDigest, parseVersion, storable, type PipelineId, type WithVersionAsText } from './stored-record.ts';
+import {
+  asDigest,
+  EVENT_TYPE,
+  parseVersion,
+  storable,
+  type PipelineId,
+  type WithVersionAsText,
+} from './stored-record.ts';
 
 /** A letter must meet every condition that is given. */
 export interface LetterFilter {
@@ -10,6 +19,10 @@ export interface LetterFilter {
   readonly ids?: readonly string[];
   readonly topology?: string;
   readonly code?: string;
+  /** An event type, with or without its .NET namespace. */
+  readonly type?: string;
+  /** A part of the reason, in either letter case. */
+  readonly reason?: string;
   /** A Guid matches in any format and either letter case. */
   readonly keys?: readonly string[];
   /** The time of the first failure: `since` is included, `until` is not. */
@@ -25,6 +38,7 @@ export interface DeadLetter extends PipelineId {
   readonly key: string | null;
   readonly version: bigint | null;
   readonly messageId: string | null;
+  readonly type: string | null;
   readonly code: string;
   readonly reason: string;
   readonly details: Readonly<Record<string, unknown>> | null;
@@ -43,11 +57,17 @@ export interface QueuedLetter extends PipelineId {
 const MATCHING = `FROM pin_stream.dead_letters AS letter
   WHERE ($1::uuid[] IS NULL OR id = ANY($1)) AND ($2::text IS NULL OR topology = $2) AND ($3::text IS NULL OR code = $3)
     AND ($4::text[] IS NULL OR key = ANY($4)) AND ($5::timestamptz IS NULL OR created_at >= $5)
-    AND ($6::timestamptz IS NULL OR created_at < $6) AND ($7::text = 'any' OR status = $7)`;
+    AND ($6::timestamptz IS NULL OR created_at < $6) AND ($7::text = 'any' OR status = $7)
+    AND ($8::text IS NULL OR $8 IN (${EVENT_TYPE}, substring(split_part(${EVENT_TYPE}, ',', 1) FROM '[^.]*$')))
+    AND ($9::text IS NULL OR strpos(lower(reason), lower($9)) > 0)`;
 
-function valuesOf({ ids, topology, code, keys, since, until, status = 'open' }: LetterFilter): unknown[] {
-  const spellings = keys?.flatMap(spellingsOf);
-  return [ids, topology && storable(topology), code && storable(code), spellings?.map(storable), since, until, status];
+function valuesOf({ ids, keys, since, until, status = 'open', reason, ...filter }: LetterFilter): unknown[] {
+  const [topology, code, type] = [filter.topology, filter.code, filter.type].map((text) => text && storable(text));
+  return [ids, topology, code, keys?.flatMap(spellingsOf).map(storable), since, until, status, type, reason];
+}
+
+function withMaskedType<Row extends { type: string | null }>(row: Row): Row {
+  return { ...row, type: row.type && maskText(row.type) };
 }
 
 /** A record that could not be decoded is kept under its key as the producer wrote it. */
@@ -74,13 +94,40 @@ export async function searchLetters(
 ): Promise<DeadLetter[]> {
   const rows = await sql.query<WithVersionAsText<DeadLetter>>(
     `SELECT ${asDigest('id')}, topology, pipeline, key, version, message_id AS "messageId", code, reason, details,
-       status, failures, created_at AS "createdAt", closed_at AS "closedAt"
-     ${MATCHING} AND ($9::uuid IS NULL OR (created_at, record_offset, id) >
-       (SELECT created_at, record_offset, id FROM pin_stream.dead_letters WHERE id = $9))
-     ORDER BY created_at, record_offset, letter.id LIMIT $8`,
+       ${EVENT_TYPE} AS type, status, failures, created_at AS "createdAt", closed_at AS "closedAt"
+     ${MATCHING} AND ($11::uuid IS NULL OR (created_at, record_offset, id) >
+       (SELECT created_at, record_offset, id FROM pin_stream.dead_letters WHERE id = $11))
+     ORDER BY created_at, record_offset, letter.id LIMIT $10`,
     [...valuesOf(filter), limit, after],
   );
-  return rows.map(parseVersion);
+  return rows.map(parseVersion).map(withMaskedType);
+}
+
+export interface LetterPile extends CodePile {
+  readonly type: string | null;
+  readonly reason: string;
+  readonly oldestId: string;
+}
+
+/** The largest piles of letters that have one topology, type, code and reason. */
+export async function summarizeLetters(sql: Sql, filter: LetterFilter, limit: number): Promise<LetterPile[]> {
+  const piles = await sql.query<LetterPile>(
+    `SELECT topology, ${EVENT_TYPE} AS type, code, reason, ${pile('created_at')},
+       encode(uuid_send((array_agg(id ORDER BY created_at, record_offset, id))[1]), 'hex') AS "oldestId"
+     ${MATCHING} GROUP BY 1, 2, 3, 4 ORDER BY count DESC, 1, 2, 3, 4 LIMIT $10`,
+    [...valuesOf(filter), limit],
+  );
+  return piles.map(withMaskedType);
+}
+
+/** The ids of the open letters that match, by topology, type and code, the most numerous first. */
+export async function letterIdsByType(sql: Sql, filter: LetterFilter) {
+  const groups = await sql.query<{ topology: string; type: string | null; code: string; ids: string }>(
+    `SELECT topology, ${EVENT_TYPE} AS type, code, string_agg(id::text, ' ') AS ids
+     ${MATCHING} GROUP BY 1, 2, 3 ORDER BY count(*) DESC, 1, 2, 3`,
+    valuesOf({ ...filter, status: 'open' }),
+  );
+  return groups.map((group) => withMaskedType({ ...group, ids: group.ids.split(' ') }));
 }
 
 /** One letter of any status, with its record. */

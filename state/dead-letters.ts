@@ -31,6 +31,7 @@ const FAILURE = {
   key: 'text?',
   version: 'numeric?',
   message_id: 'text?',
+  event_type: 'text?',
   code: 'text',
   reason: 'text',
   details: 'jsonb?',
@@ -70,7 +71,10 @@ export async function readLetterRecords(sql: Sql, ids: readonly string[]): Promi
   return new Map(rows.map((row) => [row.id, fromRecordRow(row)]));
 }
 
-/** Opens a letter for each failure, or notes it on the one that exists. Resolves to the ids of the new letters. */
+/**
+ * Opens a letter for each failure, or notes it on the one that exists. Resolves to the ids of the new letters. A
+ * malformed event never gets as far as being found stale, so its letter stays superseded when it is delivered again.
+ */
 export async function openLetters(
   sql: Sql,
   { topology, pipeline }: PipelineId,
@@ -81,8 +85,9 @@ export async function openLetters(
     `INSERT INTO pin_stream.dead_letters AS letter (${failures.names}, topology, pipeline, status)
      SELECT *, ${failures.parameter(1)}, ${failures.parameter(2)}, 'open' FROM ${failures.given} ORDER BY id
      ON CONFLICT (id) DO UPDATE SET key = excluded.key, version = excluded.version, code = excluded.code,
+       event_type = excluded.event_type,
        reason = excluded.reason, details = excluded.details, failures = letter.failures + 1, status = 'open', closed_at = NULL
-     WHERE letter.status <> 'discarded'
+     WHERE letter.status <> 'discarded' AND (letter.status, excluded.code) <> ('superseded', 'MALFORMED_EVENT')
      RETURNING ${asDigest('id')}, failures`,
     failed,
     topology,

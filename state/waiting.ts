@@ -36,7 +36,14 @@ const NEXT_TRY = {
   /** The dependency is new to this event, and may have arrived unseen while its transaction ran. */
   recheck: 'boolean',
 } as const;
-const NEW_EVENT = { ...NEXT_TRY, key: 'text', version: 'numeric?', message_id: 'text?', ...RECORD_COLUMNS } as const;
+const NEW_EVENT = {
+  ...NEXT_TRY,
+  key: 'text',
+  version: 'numeric?',
+  message_id: 'text?',
+  event_type: 'text?',
+  ...RECORD_COLUMNS,
+} as const;
 export type NextTry = RowOf<typeof NEXT_TRY>;
 export type NewWaitingEvent = RowOf<typeof NEW_EVENT>;
 
@@ -79,7 +86,7 @@ export async function addWaiting(
   { topology, pipeline }: PipelineId,
   events: readonly NewWaitingEvent[],
 ): Promise<void> {
-  const columns = `id, key, version, message_id, code, dependency, attempts, ${RECORD_COLUMN_NAMES}`;
+  const columns = `id, key, version, message_id, event_type, code, dependency, attempts, ${RECORD_COLUMN_NAMES}`;
   await newEvents.run(
     sql,
     `INSERT INTO pin_stream.waiting (topology, pipeline, due_at, try_at, ${columns})

@@ -1,9 +1,16 @@
-import { Option } from 'commander';
+import { Option, type Command } from 'commander';
 import { stringify } from '../../codec/json.ts';
 import { maskedLetter, maskedRecord, unmaskedRecord } from '../../codec/masked-record.ts';
 import { UsageError } from '../../core/errors.ts';
-import { counted, type Answer } from '../../core/text.ts';
-import { countLetters, readLetter, searchLetters, type LetterFilter } from '../../state/dead-letter-search.ts';
+import { age, counted, type Answer } from '../../core/text.ts';
+import {
+  countLetters,
+  letterIdsByType,
+  readLetter,
+  searchLetters,
+  summarizeLetters,
+  type LetterFilter,
+} from '../../state/dead-letter-search.ts';
 import { requireRedisIfNeeded, type Engine } from '../../topology/engine.ts';
 import { maskRules, readableRecord } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
@@ -11,6 +18,7 @@ import { wholeNumber } from '../arguments.ts';
 import { command, generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
 import { filterOf, letterId, refuseUnknown, selectsAll, withSelectors, type Selectors } from '../letter-selection.ts';
+import { generalPlannedCommand, type Plan } from '../plan.ts';
 import { letterRow } from '../tables.ts';
 
 interface Flags extends Selectors {
@@ -22,49 +30,90 @@ interface Flags extends Selectors {
 
 const LISTED = 100;
 const STATUSES = ['open', 'resolved', 'superseded', 'discarded', 'any'];
+const NO_TYPE = '(none)';
 const NO_MATCH = 'No open dead letter matches.';
 
 export default () =>
-  command('dlq', 'list, show, replay and discard dead letters')
-    .addCommand(
-      withSelectors(generalCommand('list', 'list dead letters, oldest first', list))
-        .addOption(new Option('--status <status>', 'open by default, unless ids are given').choices(STATUSES))
-        .option('--limit <count>', 'list at most this many', wholeNumber(1, 100_000), LISTED),
-    )
+  command('dlq', 'list, count, show, replay and discard dead letters')
+    .addCommand(reading('list', 'list dead letters, oldest first', list))
+    .addCommand(reading('summary', 'count dead letters by topology, type, code and reason', summary))
     .addCommand(
       generalCommand('show', 'show a dead letter with its record, personal data masked', show)
         .argument('<id>', 'as `dlq list` prints it', letterId)
         .option('--unmask', 'show personal data too'),
     )
     .addCommand(
-      changing('replay', "send open dead letters through their pipelines again, each key's in version order", resubmit),
+      changing(
+        generalCommand(
+          'replay',
+          "send open dead letters through their pipelines again, each key's in version order",
+          replay,
+        ),
+      ).option('--dry-run', 'only list them'),
     )
-    .addCommand(changing('discard', 'close open dead letters for good: their events stay skipped', discard));
+    .addCommand(
+      changing(
+        generalPlannedCommand('discard', 'close open dead letters for good: their events stay skipped', planDiscard, {
+          asksOnlyAtTerminal: true,
+        }),
+      ),
+    );
 
-function changing(verb: string, description: string, change: typeof discard) {
+function reading(name: string, description: string, read: typeof list): Command {
   const run = async (invocation: Invocation, ids: string[], flags: Flags) => {
-    const filter = filterOf(ids, flags);
-    if (selectsAll(filter) && !flags.all)
-      throw new UsageError(
-        `Say which dead letters to ${verb}: ids, --topology, --code, --key, --since, --until or --all`,
-      );
+    const filter = { ...filterOf(ids, flags), status: flags.status ?? (ids.length > 0 ? 'any' : 'open') } as const;
     const engine = await invocation.engine();
     await refuseUnknown(engine, filter);
-    return flags.dryRun ? listing(engine, filter, flags, `Would ${verb}`) : change(engine, filter);
+    return read(engine, filter, flags);
   };
-  return withSelectors(generalCommand(verb, description, run))
-    .option('--all', 'every open dead letter; needed when nothing else selects')
-    .option('--dry-run', 'only list them');
+  return withSelectors(generalCommand(name, description, run))
+    .addOption(new Option('--status <status>', 'open by default, unless ids are given').choices(STATUSES))
+    .option('--limit <count>', 'print at most this many rows', wholeNumber(1, 100_000), LISTED);
 }
 
-async function list(invocation: Invocation, ids: string[], flags: Flags): Promise<Answer> {
-  const filter = { ...filterOf(ids, flags), status: flags.status ?? (ids.length > 0 ? 'any' : 'open') } as const;
+function changing(change: Command): Command {
+  return withSelectors(change).option('--all', 'every open dead letter; needed when nothing else selects');
+}
+
+async function selectOpen(invocation: Invocation, verb: string, ids: string[], flags: Flags) {
+  const filter = filterOf(ids, flags);
+  if (selectsAll(filter) && !flags.all)
+    throw new UsageError(
+      `Say which dead letters to ${verb}: ids, --topology, --code, --type, --reason, --key, --since, --until or --all`,
+    );
   const engine = await invocation.engine();
   await refuseUnknown(engine, filter);
+  return { engine, filter };
+}
+
+function list(engine: Engine, filter: LetterFilter, flags: Flags): Promise<Answer> {
   return listing(engine, filter, flags, 'Found');
 }
 
-async function listing({ database }: Engine, filter: LetterFilter, flags: Flags, verb: string): Promise<Answer> {
+async function summary({ database }: Engine, filter: LetterFilter, { limit = LISTED }: Flags): Promise<Answer> {
+  const [piles, total] = await database.longTransaction(
+    async (sql) => [await summarizeLetters(sql, filter, limit), await countLetters(sql, filter)] as const,
+  );
+  const rows = piles.map(({ count, topology, type, code, reason, oldestAge, oldestId }) => ({
+    LETTERS: count,
+    TOPOLOGY: topology,
+    TYPE: type ?? NO_TYPE,
+    CODE: code,
+    OLDEST: age(oldestAge),
+    'OLDEST ID': oldestId,
+    REASON: reason,
+  }));
+  const unlisted = total - piles.reduce((sum, { count }) => sum + count, 0);
+  const cut = unlisted > 0 ? `; ${unlisted} of them are in rows beyond --limit` : '';
+  return { json: { total, piles }, text: [{ rows }, `Found ${counted(total, 'dead letter')}${cut}.`] };
+}
+
+async function listing(
+  { database }: Engine,
+  filter: LetterFilter,
+  flags: Flags,
+  verb: string,
+): Promise<Answer<object>> {
   const letters = (await searchLetters(database, filter, { limit: flags.limit ?? LISTED })).map(maskedLetter);
   const total = await countLetters(database, filter);
   const cut = total > letters.length ? `; these are the oldest ${letters.length}` : '';
@@ -92,7 +141,9 @@ async function show({ config, engine }: Invocation, id: string, { unmask }: { un
   return { json: { ...letter, record }, text: [{ rows }, '', text(record.value)] };
 }
 
-async function resubmit(engine: Engine, filter: LetterFilter): Promise<Answer> {
+async function replay(invocation: Invocation, ids: string[], flags: Flags): Promise<Answer> {
+  const { engine, filter } = await selectOpen(invocation, 'replay', ids, flags);
+  if (flags.dryRun) return listing(engine, filter, flags, 'Would replay');
   requireRedisIfNeeded(engine.config, Boolean(engine.redis), 'set REDIS_URL');
   const letters = (await resubmitLetters(engine, filter)).map(maskedLetter);
   const open = letters.filter(({ status }) => status === 'open');
@@ -114,7 +165,29 @@ async function resubmit(engine: Engine, filter: LetterFilter): Promise<Answer> {
   return { json: { total: letters.length, letters }, text: letters.length > 0 ? text : [NO_MATCH] };
 }
 
-async function discard(engine: Engine, filter: LetterFilter): Promise<Answer> {
-  const total = await discardLetters(engine, filter);
-  return { json: { total }, text: [total > 0 ? `Discarded ${counted(total, 'dead letter')}.` : NO_MATCH] };
+/** It discards by id, so that a letter that comes while the operator reads the plan stays. */
+async function planDiscard(invocation: Invocation, given: string[], flags: Flags): Promise<Plan> {
+  const { engine, filter } = await selectOpen(invocation, 'discard', given, flags);
+  const groups = await engine.database.longTransaction((sql) => letterIdsByType(sql, filter));
+  const ids = groups.flatMap((group) => group.ids);
+  const types = groups.map(({ ids: { length: count }, ...group }) => ({ ...group, count }));
+  const rows = types.map(({ count, topology, type, code }) => ({
+    LETTERS: count,
+    TOPOLOGY: topology,
+    TYPE: type ?? NO_TYPE,
+    CODE: code,
+  }));
+  if (flags.dryRun) {
+    const { json, text } = await listing(engine, filter, flags, 'Would discard');
+    return { json: { ...json, types }, text: [...text, { rows }] };
+  }
+  if (ids.length === 0) return { json: { total: 0, types }, text: [NO_MATCH] };
+  return {
+    json: { types },
+    text: [{ rows }, `This discards ${counted(ids.length, 'dead letter')}. A discarded event is skipped for good.`],
+    async run() {
+      const total = await discardLetters(engine, { ids });
+      return { json: { total }, text: [`Discarded ${counted(total, 'dead letter')}.`] };
+    },
+  };
 }

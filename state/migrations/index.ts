@@ -5,6 +5,7 @@ import { topicIdsAndTombstones } from './003-topic-ids-and-tombstones.ts';
 import { timerTable } from './004-timers.ts';
 import { pauseTable } from './005-pauses.ts';
 import { auditTable } from './006-audit.ts';
+import { eventTypeColumns } from './007-event-types.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
@@ -15,5 +16,6 @@ export const engineMigrations: Migrations = {
     { sql: timerTable },
     { sql: pauseTable },
     { sql: auditTable },
+    { sql: eventTypeColumns },
   ],
 };

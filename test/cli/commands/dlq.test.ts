@@ -1,12 +1,18 @@
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { searchLetters } from '../../../state/dead-letter-search.ts';
+import { replay } from '../../../topology/replay.ts';
 import { resubmitLetters } from '../../../topology/resubmit.ts';
 import { checkout } from '../../services/host.ts';
+import { cliPath } from '../../support/cli.ts';
 import { createDeployment } from '../../support/deployment.ts';
 import { newUser, tenantUpserted, userBlocked, userUnblocked, userUpserted } from '../../support/events.ts';
 import { json, runRunbookSql, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
+import { until } from '../../support/until.ts';
 
 describe('on the identity topologies', () => {
   let desk: RepairDesk;
@@ -98,11 +104,87 @@ describe('on the identity topologies', () => {
     const [chosen, other] = [badPhone(), badPhone()];
     await desk.send([chosen, other]);
     expect((await desk.cli(['dlq', 'discard', '--all', '--dry-run'])).stdout).toContain('Would discard 2');
-    expect((await desk.cli(['dlq', 'discard', '--key', chosen.key!])).stdout).toBe('Discarded 1 dead letter.\n');
+    expect((await desk.cli(['dlq', 'discard', '--key', chosen.key!])).stdout).toContain('Discarded 1 dead letter.');
     expect(await desk.send([chosen, other])).toEqual([
       'skipped-duplicate',
       'dead-lettered:IDENTITY_SYNC_INVALID_PHONE',
     ]);
+  });
+
+  test('letters are counted and found by type and reason, also those that version 0.1 stored', async () => {
+    const blocks = [1, 2, 3].map(() => userBlocked({ Id: randomUUID(), Version: 2 }));
+    const named = { ...blocks[2].headers, EventType: 'Talent.Contracts.UserBlockedEvent, Talent.Contracts' };
+    await desk.send([badPhone(), blocks[0], blocks[1], { ...blocks[2], headers: named }]);
+    const all = await letters();
+    const { stdout } = await desk.cli(['dlq', 'summary']);
+    expect(stdout).toMatch(
+      RegExp(`\\n +3 +talent-sync +UserBlockedEvent +${all[1].code} +\\w+ +${all[1].id} +${all[1].reason}`),
+    );
+    expect(stdout).toMatch(
+      /\n +1 +talent-sync +UserUpsertedEvent +IDENTITY_SYNC_INVALID_PHONE [^]*Found 4 dead letters\./,
+    );
+
+    await desk.db.rows('UPDATE pin_stream.dead_letters SET event_type = NULL');
+    const part = all[1].reason.slice(2, -2).toUpperCase();
+    const found = await json(desk.cli(['dlq', 'list', '--type', 'UserBlockedEvent', '--reason', part, '--json']));
+    expect(found.letters.map(({ key }) => key)).toEqual(blocks.map(({ key }) => key));
+    expect(await letters({ type: 'UserUpsertedEvent' })).toEqual([all[0]]);
+    expect(await letters({ type: 'BlockedEvent' })).toEqual([]);
+    expect(await letters({ reason: '%' })).toEqual([]);
+  });
+
+  test('at a terminal, a discard by code names its 900 blocks and asks, and spares a letter that comes meanwhile', async () => {
+    const unknownUser = (build) => build({ Id: randomUUID(), Version: 2 });
+    await desk.send([...Array.from({ length: 900 }, () => unknownUser(userBlocked)), unknownUser(userUnblocked)]);
+    const [{ code }] = await letters();
+    async function discard(answer, meanwhile?) {
+      const command = `'${process.execPath}' '${cliPath}' dlq discard --code ${code}`;
+      const terminal = spawn('script', ['-qec', command, '/dev/null'], {
+        env: { ...process.env, DATABASE_URL: desk.db.url },
+      });
+      const ended = once(terminal, 'close');
+      let screen = '';
+      terminal.stdout.on('data', (text) => (screen += text));
+      await until('the question', () => screen.includes('[y/N]'));
+      await meanwhile?.();
+      terminal.stdin.write(answer);
+      await ended;
+      return screen;
+    }
+    expect(await discard('\r')).toMatch(
+      /900 +talent-sync +UserBlockedEvent [^]* 1 +talent-sync +UserUnblockedEvent [^]*Nothing was changed/,
+    );
+    expect(await letters()).toHaveLength(901);
+
+    const late = unknownUser(userBlocked);
+    expect(await discard('y\r', () => desk.send([late]))).toContain('Discarded 901 dead letters.');
+    expect(await letters()).toMatchObject([{ key: late.key }]);
+    expect(await desk.db.rows('SELECT outcome FROM pin_stream.audit')).toEqual([
+      { outcome: 'Discarded 901 dead letters.' },
+    ]);
+  });
+
+  test('a malformed letter with a readable key and version is superseded by a snapshot no older, and stays so', async () => {
+    const user = newUser(desk.tenantId);
+    const broken = (Version, fields = {}) => userUpserted({ ...user, Version, Email: 7, ...fields });
+    const withoutId = { ...userUpserted({ ...user, Version: 1 }), headers: { EventType: 'UserUpsertedEvent' } };
+    const events = [
+      withoutId,
+      broken(2, { Id: user.Id.toUpperCase() }),
+      broken(9),
+      broken('two'),
+      broken(2, { Id: 5 }),
+    ];
+    const outcomes = await desk.send(events.map((event) => ({ ...event, key: user.Id })));
+    expect(new Set(outcomes)).toEqual(new Set(['dead-lettered:MALFORMED_EVENT']));
+    await desk.send([broken(3), userUpserted({ ...user, Version: 3 })]);
+    const standing = async () =>
+      (await letters({ status: 'any' })).map(({ version, status }) => `${version} ${status}`);
+    const expected = ['1 superseded', '2 superseded', '9 open', 'null open', 'null open', '3 superseded'];
+    expect(await standing()).toEqual(expected);
+
+    await replay(desk.engine, Readable.from([desk.results.slice(1).map(({ record }) => record)]));
+    expect(await standing()).toEqual(expected);
   });
 
   test('a missing, empty or mistyped selector is refused in one line', async () => {
