@@ -1,8 +1,7 @@
 import { watchFile } from 'node:fs';
-import { isDeepStrictEqual } from 'node:util';
+import { keysNeedingRestart, tuningChanges } from '../topology/config/changes.ts';
 import { loadConfig } from '../topology/config/config-file.ts';
 import type { Config } from '../topology/config/config.ts';
-import { TUNING_KEYS } from '../topology/config/schema.ts';
 import type { Topology } from '../topology/topology.ts';
 import type { Worker } from '../topology/worker.ts';
 
@@ -11,17 +10,12 @@ const POLL_MS = 1000;
 
 /** Retunes the worker on SIGHUP and when the file changes. */
 export function watchConfig(worker: Worker, path: string | undefined, topologies: readonly Topology[]): void {
-  const { logger, config: started } = worker.engine;
+  const { logger } = worker.engine;
   let reloading = Promise.resolve();
   const reload = () => {
     reloading = reloading.then(async () => {
       try {
-        const config = await loadConfig(path, topologies, { reload: true });
-        worker.tune(config);
-        logger.info('config reloaded');
-        if (!isDeepStrictEqual(fixedSettings(config), fixedSettings(started))) {
-          logger.warn(`config changes other than ${TUNING_KEYS.join(', ')} need a restart`);
-        }
+        retune(worker, await loadConfig(path, topologies, { reload: true }));
       } catch (err) {
         logger.error({ err }, 'config refused; the old settings stay');
       }
@@ -31,10 +25,15 @@ export function watchConfig(worker: Worker, path: string | undefined, topologies
   if (path !== undefined) watchFile(path, { interval: POLL_MS, persistent: false }, reload);
 }
 
-function fixedSettings({ settings }: Config): unknown {
-  const untuned = Object.fromEntries(TUNING_KEYS.map((key) => [key, undefined]));
-  return {
-    ...settings,
-    topologies: Object.values(settings.topologies).map((topology) => ({ ...topology, ...untuned })),
-  };
+function retune(worker: Worker, config: Config): void {
+  const { logger, config: started } = worker.engine;
+  const before = worker.runners.map(({ tuning }) => tuning);
+  worker.tune(config);
+  const changes = worker.runners.flatMap(({ topology, tuning }, index) =>
+    tuningChanges(topology.name, before[index]!, tuning),
+  );
+  for (const change of changes) logger.info(change, 'config changed');
+  const keys = keysNeedingRestart(started.settings, config.settings);
+  if (keys.length > 0) logger.warn({ keys }, 'config changes to these keys need a restart');
+  logger.info({ changes: changes.length }, 'config reloaded');
 }

@@ -142,7 +142,7 @@ test('a symlink that is swapped, as Kubernetes does with a ConfigMap, is followe
   await expectNothingLost(scene, worker);
 });
 
-test('a bad file is refused with its cause, and the old settings stay', async () => {
+test('a bad file is refused with its cause and the old settings stay; a good one logs what changed', async () => {
   const { scene, worker } = await runningScene();
   await reloadAfter(worker, () => scene.reconfigure(tuned({ paused: true })));
   for (const [spoil, cause] of [
@@ -159,7 +159,13 @@ test('a bad file is refused with its cause, and the old settings stay', async ()
   }
   await expectPaused(scene, worker);
 
-  scene.reconfigure({ shutdownTimeout: '5s' });
+  scene.reconfigure({ shutdownTimeout: '5s', ...tuned({ batch: { linger: '20ms' }, maxRate: 900, waitDelays: [] }) });
   await expectNothingLost(scene, worker);
-  expect(linesOf(worker, 'need a restart')).not.toHaveLength(0);
+  expect(linesOf(worker, 'config changed').map(({ key, from, to }) => [key, from, to])).toEqual([
+    ['topologies.talent-sync.paused', false, true],
+    ['topologies.talent-sync.batch.linger', 5, 20],
+    ['topologies.talent-sync.maxRate', null, 900],
+    ['topologies.talent-sync.paused', true, false],
+  ]);
+  expect(linesOf(worker, 'need a restart')[0].keys).toEqual(['shutdownTimeout', 'topologies.talent-sync.waitDelays']);
 });
