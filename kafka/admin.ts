@@ -8,6 +8,7 @@ import { decodeAssignment } from './membership.ts';
 import { listOffsets, offsetsByKey } from './offsets.ts';
 import type { LogPosition, PartitionOffset } from './offsets.ts';
 import { CREATE_TOPICS, DELETE_GROUPS, DELETE_TOPICS, DESCRIBE_GROUPS } from './requests.ts';
+import { findStrangers, type Stranger } from './strangers.ts';
 
 export type { LogPosition, PartitionOffset, TopicPartition };
 
@@ -113,6 +114,11 @@ export class KafkaAdmin {
         partitions: decodeAssignment(memberAssignment),
       }));
     });
+  }
+
+  /** The members that are other programs, or undefined if this broker cannot tell. */
+  strangers(name: string): Promise<Stranger[] | undefined> {
+    return this.#inGroup(name, findStrangers);
   }
 
   /** Throws `GroupRunningError` if the group has members. The broker decides, so there is no race. */

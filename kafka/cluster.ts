@@ -12,7 +12,7 @@ import {
 import { pause } from '../core/backoff.ts';
 import { addressOf, type BrokerAddress, type KafkaConnection } from './connection.ts';
 import { Layout } from './layout.ts';
-import { chooseVersion, METADATA, type OfferedVersions, type Request } from './requests.ts';
+import { chooseVersion, isOffered, METADATA, type OfferedVersions, type Request } from './requests.ts';
 
 const CONNECT_TIMEOUT = 10_000;
 /** Well below the four minutes after which some load balancers drop an idle connection without a word. */
@@ -49,17 +49,18 @@ export class Cluster {
   }
 
   /** Rejects only when there is no answer. The caller checks the answer's error codes. */
-  async call<Args extends unknown[], Answer>(route: Route, request: Request<Args, Answer>, ...args: Args) {
-    try {
-      const connection = await this.#pool(route).get(route.broker);
-      return await chooseVersion(request, await this.#versions(connection)).async(connection, ...args);
-    } catch (error) {
-      if (error instanceof ResponseError) return error.response as Answer;
-      const broker = `Kafka broker ${addressOf(route.broker)}`;
-      if (!findErrorBy(error as Error, 'code', AuthenticationError.code)) throw new Error(broker, { cause: error });
-      const advice = 'check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
-      throw new Error(`${broker}: SASL authentication failed; ${advice}`);
-    }
+  call<Args extends unknown[], Answer>(route: Route, request: Request<Args, Answer>, ...args: Args): Promise<Answer> {
+    return this.#over(route, (connection, offered) =>
+      chooseVersion(request, offered)
+        .async(connection, ...args)
+        .catch((error: unknown) =>
+          error instanceof ResponseError ? (error.response as Answer) : Promise.reject(error),
+        ),
+    );
+  }
+
+  offers<Args extends unknown[], Answer>(route: Route, request: Request<Args, Answer>): Promise<boolean> {
+    return this.#over(route, async (_, offered) => request.some((api) => isOffered(api, offered)));
   }
 
   /** For what every broker can answer. */
@@ -92,6 +93,18 @@ export class Cluster {
       pool.close(() => {});
       // Closing alone would wait for a frozen peer to take what is still unsent.
       for (const socket of sockets) socket.destroy();
+    }
+  }
+
+  async #over<Result>(route: Route, work: (connection: Connection, offered: OfferedVersions) => Promise<Result>) {
+    try {
+      const connection = await this.#pool(route).get(route.broker);
+      return await work(connection, await this.#versions(connection));
+    } catch (error) {
+      const broker = `Kafka broker ${addressOf(route.broker)}`;
+      if (!findErrorBy(error as Error, 'code', AuthenticationError.code)) throw new Error(broker, { cause: error });
+      const advice = 'check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
+      throw new Error(`${broker}: SASL authentication failed; ${advice}`);
     }
   }
 

@@ -60,24 +60,31 @@ export class Group {
   }
 
   /** The caller passes the answer's error codes to `check`. */
-  async call<Args extends unknown[], Answer>(
+  call<Args extends unknown[], Answer>(
     route: Omit<Route, 'broker'>,
     request: Request<Args, Answer>,
     ...args: Args
   ): Promise<Answer> {
-    try {
-      const broker = (this.#coordinator ??= await this.#findCoordinator());
-      return await this.cluster.call({ broker, lane: 'group', ...route }, request, ...args);
-    } catch (error) {
-      this.#coordinator = undefined;
-      throw error;
-    }
+    return this.#atCoordinator((usual) => this.cluster.call({ ...usual, ...route }, request, ...args));
+  }
+
+  offers<Args extends unknown[], Answer>(request: Request<Args, Answer>): Promise<boolean> {
+    return this.#atCoordinator((route) => this.cluster.offers(route, request));
   }
 
   check(errorCode: number, topic?: string): void {
     if (errorCode === 0) return;
     this.#coordinator = undefined;
     throw new KafkaError(errorCode, `group ${this.name}${topic ? `, topic ${topic}` : ''}`);
+  }
+
+  async #atCoordinator<Result>(work: (route: Route) => Promise<Result>): Promise<Result> {
+    try {
+      return await work({ broker: (this.#coordinator ??= await this.#findCoordinator()), lane: 'group' });
+    } catch (error) {
+      this.#coordinator = undefined;
+      throw error;
+    }
   }
 
   async #fetchCommits(topics: { name: string; partitionIndexes: number[] }[] | null): Promise<Commit[]> {

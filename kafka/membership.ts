@@ -63,8 +63,15 @@ export class Membership {
   /** A static member keeps its place, and its partitions wait for it until its session ends. */
   async leave(): Promise<void> {
     this.#ended = new Error(`Kafka group ${this.#group.name} has been left`);
-    if (!this.#memberId || this.#instanceId) return;
-    await this.#group.call({}, LEAVE_GROUP, this.#group.name, [{ memberId: this.#memberId }]);
+    if (!this.#instanceId) await this.stepOut();
+  }
+
+  /** Gives up the place, if there is one. It may join again. */
+  async stepOut(): Promise<void> {
+    if (!this.#memberId) return;
+    const member = { memberId: this.#memberId, groupInstanceId: this.#instanceId };
+    await this.#group.call({}, LEAVE_GROUP, this.#group.name, [member]);
+    this.#memberId = '';
   }
 
   async #join(topics: readonly string[], userData?: Buffer): Promise<{ term: Term; note?: Note }> {

@@ -27,17 +27,24 @@ export const LEAVE_GROUP = [library.leaveGroupV3.api, library.leaveGroupV1.api];
 export const OFFSET_COMMIT = [library.offsetCommitV7.api];
 export const OFFSET_FETCH = [library.offsetFetchV5.api];
 export const DESCRIBE_GROUPS = [library.describeGroupsV4.api];
+export const CONSUMER_GROUP_DESCRIBE = [library.consumerGroupDescribeV0.api];
 export const DELETE_GROUPS = [library.deleteGroupsV2.api];
+
+export function isOffered({ key, version }: { key: number; version: number }, offered: OfferedVersions): boolean {
+  return offered.some(
+    ({ apiKey, minVersion, maxVersion }) => apiKey === key && version >= minVersion && version <= maxVersion,
+  );
+}
 
 /** The best version of `request` that a broker offers. */
 export function chooseVersion<Args extends unknown[], Answer>(
   request: Request<Args, Answer>,
   offered: OfferedVersions,
 ): API<Args, Answer> {
+  const chosen = request.find((api) => isOffered(api, offered));
+  if (chosen) return chosen;
   const { key, version: newest } = request[0]!;
   const { minVersion = 0, maxVersion = -1 } = offered.find(({ apiKey }) => apiKey === key) ?? {};
-  const chosen = request.find(({ version }) => version >= minVersion && version <= maxVersion);
-  if (chosen) return chosen;
   const has = maxVersion < 0 ? 'no version' : `versions ${minVersion} to ${maxVersion}`;
   const needs = request.map(({ version }) => version).join(' or ');
   const verdict =

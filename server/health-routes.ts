@@ -25,14 +25,15 @@ export function healthRoutes(app: FastifyInstance, worker: Worker, { postgres, k
 
   app.get('/readyz', async (_request, reply) => {
     const [postgresProblem, kafkaProblem, redisProblem] = await Promise.all([postgres(), kafka(), redis?.()]);
-    const positionProblem = worker.positionProblem();
-    const problems = [postgresProblem, kafkaProblem, redisIsSink && redisProblem, positionProblem];
+    const [positionProblem, outputProblem] = [worker.positionProblem(), worker.outputProblem()];
+    const problems = [postgresProblem, kafkaProblem, redisIsSink && redisProblem, positionProblem, outputProblem];
     const ready = worker.phase === 'running' && !problems.some(Boolean);
     return reply.code(ready ? 200 : 503).send({
       ready,
       phase: worker.phase,
       postgres: postgresProblem ?? 'ok',
       kafka: kafkaProblem ?? 'ok',
+      outputs: outputProblem ?? 'ok',
       positions: positionProblem ?? 'ok',
       redis: redis && (redisProblem ?? 'ok'),
     });

@@ -8,6 +8,7 @@ import { backoffDelay, pause } from '../core/backoff.ts';
 import type { Database } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
 import { retryUntilDone, type RetryOptions } from '../core/repeat.ts';
+import { kafkaPace } from '../kafka/retry-pace.ts';
 import { takeCheckpoint, type Checkpoint } from '../state/checkpoints.ts';
 import { outboxTopics } from '../state/outbox.ts';
 import { RelayLease } from '../state/relay-lease.ts';
@@ -19,6 +20,8 @@ import { sendOutbox } from './send-outbox.ts';
 const BUSY_POLL_MS = 25;
 const QUIET_POLL_MS = 500;
 const SLOWING = 1.15;
+/** A lasting failure is logged once in this many tries. */
+const LOGGED_EVERY = 30;
 
 export class Relay {
   /** Why a topic's last send failed, until one succeeds. */
@@ -105,7 +108,8 @@ export class Relay {
   }
 
   async #send(topic: string): Promise<void> {
-    const { backoff, logger, signal } = this.#retryOptions;
+    const { logger, signal } = this.#retryOptions;
+    const backoff = kafkaPace(this.#retryOptions.backoff);
     const goOn = async () => !signal.aborted && (await this.#holdTurn());
     const onSent = () => {
       this.failures.delete(topic);
@@ -118,9 +122,11 @@ export class Relay {
         break;
       } catch (err) {
         if (!this.failures.has(topic)) failures = 1;
-        this.failures.set(topic, describeError(err));
+        const [before, cause] = [this.failures.get(topic), describeError(err)];
+        this.failures.set(topic, cause);
         const retryInMs = backoffDelay(backoff, failures);
-        logger.error({ topic, err, retryInMs }, 'cannot relay the outbox');
+        const isNews = cause !== before || retryInMs < backoff.max;
+        if (isNews || failures % LOGGED_EVERY === 0) logger.error({ topic, err, retryInMs }, 'cannot relay the outbox');
         if (failures > 1 && !isRefusal(err)) this.#standingAside ??= this.#standAside(retryInMs);
         await pause(retryInMs, signal);
         await this.#standingAside;

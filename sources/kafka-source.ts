@@ -1,6 +1,7 @@
 // Two loops run until `stop`. One keeps the place in the group: join, take up the partitions, send heartbeats, and
 // join again when the broker or the topics ask for it. The other watches the topics. Reading goes on during a rejoin;
-// a partition is revoked when the new deal lacks it, or when someone else may have held it in between.
+// a partition is revoked when the new deal lacks it, or when someone else may have held it in between. It shares
+// the group with no other program, since the records that one consumed would never reach us.
 import { backoffDelay, pause, type Backoff } from '../core/backoff.ts';
 import type { Logger } from '../core/logger.ts';
 import { partitionKey, type Position, type TopicPartition } from '../core/position.ts';
@@ -14,6 +15,8 @@ import type { Layout } from '../kafka/layout.ts';
 import { Membership, type Term } from '../kafka/membership.ts';
 import { listOffsets, type LogPosition } from '../kafka/offsets.ts';
 import { Problems } from '../kafka/problems.ts';
+import { kafkaPace } from '../kafka/retry-pace.ts';
+import { findStrangers, strangersText } from '../kafka/strangers.ts';
 import { OwnedPartitions } from './owned-partitions.ts';
 import type { AssignPartition, GroupFeed, Source } from './source.ts';
 
@@ -25,6 +28,8 @@ export interface KafkaSourceOptions {
   readonly connection: KafkaConnection;
   readonly group: string;
   readonly topics: readonly string[];
+  /** Topics that are only watched, for `outputProblems`. */
+  readonly outputs?: readonly string[];
   /** Tried again until it succeeds. */
   readonly beforeFirstJoin?: () => Promise<void>;
   /** Milliseconds of silence after which the group gives this member's partitions to others. */
@@ -35,10 +40,16 @@ export interface KafkaSourceOptions {
 
 /** A member of a consumer group. It retries every failure for ever, and tells of it through `problem`. */
 export class KafkaSource implements Source<GroupFeed> {
+  /** Why it stays out of the group, and the cure. */
+  halt: string | undefined;
+  /** Since when it has waited for a place in the group, in milliseconds since the epoch. */
+  waitsToJoinSince: number | undefined;
+  /** One for each of `outputs` that is missing or forbidden. */
+  outputProblems: readonly string[] = [];
   readonly #options: KafkaSourceOptions;
   readonly #interval: number;
-  /** A member that holds partitions must not sleep through its session. */
-  readonly #memberBackoff: Backoff;
+  /** No slower than the heartbeats, so that a member does not sleep through its session. */
+  readonly #backoff: Backoff;
   readonly #logger: Logger;
   readonly #cluster: Cluster;
   readonly #group: Group;
@@ -47,21 +58,22 @@ export class KafkaSource implements Source<GroupFeed> {
   readonly #commits: Commits;
   readonly #owned: OwnedPartitions;
   readonly #stopping = new AbortController();
+  readonly #warnings = new Set<string>();
   #stopped: Promise<void> | undefined;
   #term: Term | undefined;
   #mustJoin = true;
   #hasJoined = false;
   #lastHeard = 0;
-  #warnedOfIds = false;
 
   constructor(options: KafkaSourceOptions) {
-    const { connection, group, sessionTimeout, backoff } = options;
+    const { connection, group, sessionTimeout } = options;
     const logger = options.logger.child({ group });
     const cluster = new Cluster(connection);
     const problems = new Problems(logger);
     const interval = Math.min(LONGEST_HEARTBEAT_INTERVAL, sessionTimeout / 10);
-    this.#memberBackoff = { min: backoff.min, max: Math.min(backoff.max, interval) };
-    const commits = new Commits((offsets) => this.#commit(offsets), problems, this.#memberBackoff, cluster.closed);
+    const backoff = kafkaPace(options.backoff);
+    this.#backoff = { min: backoff.min, max: Math.min(backoff.max, interval) };
+    const commits = new Commits((offsets) => this.#commit(offsets), problems, this.#backoff, cluster.closed);
     this.#options = options;
     this.#interval = interval;
     this.#logger = logger;
@@ -74,6 +86,7 @@ export class KafkaSource implements Source<GroupFeed> {
   }
 
   start(assign: AssignPartition<GroupFeed>): void {
+    this.waitsToJoinSince = Date.now();
     void this.#supervise('group', () => this.#stayInGroup(assign));
     void this.#supervise('topics', () => this.#watchTopics());
   }
@@ -124,7 +137,8 @@ export class KafkaSource implements Source<GroupFeed> {
 
   /** Why Kafka, or a part of it that this source needs, cannot be used now. */
   problem(): string | undefined {
-    return this.#problems.first() ?? (this.#term ? undefined : `Kafka group ${this.#options.group} is not joined yet`);
+    const isWaiting = !this.#term && !this.halt;
+    return this.#problems.first() ?? (isWaiting ? `Kafka group ${this.#options.group} is not joined yet` : undefined);
   }
 
   #layout(): Promise<Layout> {
@@ -146,7 +160,7 @@ export class KafkaSource implements Source<GroupFeed> {
       } catch (error) {
         if (signal.aborted) return;
         this.#problems.report(part, error);
-        await pause(backoffDelay(this.#term ? this.#memberBackoff : this.#options.backoff, ++failures), signal);
+        await pause(backoffDelay(this.#backoff, ++failures), signal);
       }
     }
   }
@@ -171,20 +185,39 @@ export class KafkaSource implements Source<GroupFeed> {
   }
 
   async #join(): Promise<void> {
-    if (!this.#hasJoined) await this.#options.beforeFirstJoin?.();
     await this.#commits.flush();
+    if (await this.#yieldToStrangers()) return;
+    if (!this.#hasJoined) await this.#options.beforeFirstJoin?.();
     const term = await this.#membership.join(this.#options.topics);
+    // One may have joined along with us.
+    if (await this.#yieldToStrangers()) return;
     const unbroken = term.memberId === this.#term?.memberId && term.generation - this.#term.generation <= 1;
     // These two change together, so that no commit pairs the new generation with a lost partition.
     this.#owned.keepOnly(unbroken ? term.partitions : []);
     this.#term = term;
     this.#mustJoin = false;
     this.#hasJoined = true;
+    this.waitsToJoinSince = undefined;
     this.#logger.info(
       { generation: term.generation, partitions: term.partitions.map(partitionKey) },
       'Joined the group',
     );
     void this.#commits.flush();
+  }
+
+  /** Halts and steps out of the group while another program is in it. Resolves to whether one is. */
+  async #yieldToStrangers(): Promise<boolean> {
+    const strangers = await findStrangers(this.#group);
+    if (!strangers)
+      this.#warnOnce('Kafka does not list the members of a group, so another program in it goes unnoticed');
+    const halt = strangers?.length ? strangersText(this.#group.name, strangers) : undefined;
+    if (halt && halt !== this.halt) this.#logger.error(`halted: ${halt}`);
+    if (!halt && this.halt) this.#logger.info('the other program has left the group; going on');
+    this.halt = halt;
+    if (!halt) return false;
+    this.#dropTerm();
+    await this.#membership.stepOut();
+    return true;
   }
 
   #takeUpPartitions(assign: AssignPartition<GroupFeed>): void {
@@ -195,21 +228,34 @@ export class KafkaSource implements Source<GroupFeed> {
 
   #loseTerm(error: unknown): void {
     if (this.#term) this.#logger.warn({ err: error }, 'Lost the place in the group; joining again');
+    this.#dropTerm();
+  }
+
+  #dropTerm(): void {
     this.#owned.keepOnly([]);
     this.#term = undefined;
+    this.waitsToJoinSince ??= Date.now();
+  }
+
+  #warnOnce(text: string): void {
+    if (!this.#warnings.has(text)) this.#logger.warn(text);
+    this.#warnings.add(text);
   }
 
   async #watchTopics(): Promise<void> {
     const term = this.#term;
-    const layout = await this.#cluster.layout([...this.#options.topics, ...(term?.dealt.keys() ?? [])]);
-    for (const topic of this.#options.topics) {
+    const { topics, outputs = [] } = this.#options;
+    const layout = await this.#cluster.layout([...topics, ...outputs, ...(term?.dealt.keys() ?? [])]);
+    for (const topic of topics) {
       const problem = layout.problem(topic);
       if (problem) this.#problems.report(`topic ${topic}`, problem);
       else this.#problems.clear(`topic ${topic}`);
     }
-    if (!this.#warnedOfIds && this.#options.topics.some((topic) => !layout.problem(topic) && !layout.topicId(topic))) {
-      this.#warnedOfIds = true;
-      this.#logger.warn(
+    this.outputProblems = outputs.flatMap((topic) => layout.problem(topic)?.message ?? []);
+    for (const problem of this.outputProblems)
+      this.#warnOnce(`${problem}; what is published there waits in the outbox`);
+    if (topics.some((topic) => !layout.problem(topic) && !layout.topicId(topic))) {
+      this.#warnOnce(
         'Kafka gives no topic ids (2.8 and later do), so a topic that is made again or loses records may go unnoticed',
       );
     }

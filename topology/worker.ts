@@ -3,6 +3,7 @@ import { atMost } from '../core/backoff.ts';
 import { describeError } from '../core/describe-error.ts';
 import { KafkaAdmin } from '../kafka/admin.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
+import { kafkaPace } from '../kafka/retry-pace.ts';
 import { retryUntilDone } from '../core/repeat.ts';
 import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
@@ -85,6 +86,11 @@ export class Worker {
     return this.keepers.map(({ source }) => source.problem()).find(Boolean);
   }
 
+  /** Names the output and dead-letter topics that are missing or forbidden, if there are any. */
+  outputProblem(): string | undefined {
+    return [...new Set(this.keepers.flatMap(({ source }) => source.outputProblems))].join('; ') || undefined;
+  }
+
   /** Why this worker cannot vouch for a topology's positions now, if there is such a topology. */
   positionProblem(): string | undefined {
     for (const keeper of this.keepers) {
@@ -117,7 +123,10 @@ export class Worker {
       });
       this.pauseWatch.readNow();
       this.#enter('creating topics');
-      if (this.#options.createTopics) await retryUntilDone('create topics', retryOptions, () => this.#createTopics());
+      if (this.#options.createTopics) {
+        const backoff = kafkaPace(retryOptions.backoff);
+        await retryUntilDone('create topics', { ...retryOptions, backoff }, () => this.#createTopics());
+      }
       this.#enter('running');
       if (this.#phase !== 'running') return;
 
@@ -154,6 +163,7 @@ export class Worker {
       connection: this.#options.kafka,
       group,
       topics: pipelines.map(({ topic }) => topic),
+      outputs: pipelines.flatMap(({ publishes, deadLetterTopic }) => [...publishes, deadLetterTopic]),
       beforeFirstJoin: () => keeper.pinFirstStart(),
       sessionTimeout: config.settings.kafka.sessionTimeout,
       backoff: config.settings.retry,

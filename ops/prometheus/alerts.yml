@@ -27,7 +27,7 @@ groups:
         expr: max by (topology) (pin_stream_halted) == 1
         labels: { severity: page }
         annotations:
-          summary: '{{ $labels.topology }} reads nothing, because it cannot trust its database; /readyz names the cure'
+          summary: '{{ $labels.topology }} reads nothing, because it cannot trust its database or its group; /readyz names the cure'
           runbook: docs/runbooks/resync-and-restore.md#a-topology-has-halted
 
       - alert: PinStreamRecoverySlow

@@ -10,8 +10,11 @@ const place = ({ topology, topic, partition }: PartitionStatus) => ({ topology, 
 /** The partitions that this worker holds. */
 export function partitionMetrics(registry: Registry, { runners, keepers, pauseWatch }: Worker): void {
   const add = scrapedIn(registry);
-  add('pin_stream_halted', '1 while a topology reads nothing, since it cannot trust its database', ['topology'], () =>
-    keepers.map(({ topology, halt }) => [{ topology: topology.name }, halt ? 1 : 0]),
+  add(
+    'pin_stream_halted',
+    '1 while a topology reads nothing, since it cannot trust its database or its group',
+    ['topology'],
+    () => keepers.map(({ topology, halt }) => [{ topology: topology.name }, halt ? 1 : 0]),
   );
   add('pin_stream_recovering', '1 while a topology recovers from a restore', ['topology'], () =>
     keepers.map(({ topology, halt, recovery }) => [{ topology: topology.name }, recovery && !halt ? 1 : 0]),

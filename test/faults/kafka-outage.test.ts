@@ -36,7 +36,9 @@ test('G4, G10: a frozen broker times out; sends that it takes late repeat events
 
 test('G4, G10: with Kafka stopped, versions 1 to 5 stay in the outbox and workers start and stay up; then all go in order', async () => {
   const stop = () => (afterTest(() => broker.start()), broker.stop());
-  const { scene, worker } = await strandFiveVersions(stop);
+  // No wait for Kafka may grow to the backoff, or this test would time out.
+  const { scene, worker } = await strandFiveVersions(stop, { retry: { min: '10m', max: '10m' } });
+  await worker.waitForLog('Lost the place in the group');
   const [late, creating, stopped] = [scene.startWorker(), scene.startWorker(['--create-topics']), scene.startWorker()];
   expect((await late.waitForLog('Kafka cannot be used')).err).toContain(broker.url);
   await creating.waitForLog('cannot create topics');

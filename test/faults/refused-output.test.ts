@@ -19,8 +19,19 @@ async function expectOnlyHeld(scene, topic, count) {
 }
 
 test('G8, G10: a DLQ topic that does not exist holds back only itself, and does not count against the limit', async () => {
-  const scene = await createScene({ without: [DLQ], config: { outbox: { limit: 2 } } });
+  const scene = await createScene({ without: [DLQ, ACCESS], config: { outbox: { limit: 2 } } });
   const worker = await scene.join();
+  const { port } = await worker.waitForLog('http listening');
+  const expectMissing = (...topics) =>
+    eventually(async () => {
+      const { ready, outputs } = await (await fetch(`http://127.0.0.1:${port}/readyz`)).json();
+      const named = [...outputs.matchAll(/topic (\S+): it does not exist/g)].map(([, name]) => name);
+      expect([ready, named.sort()]).toEqual([topics.length === 0, topics.map(scene.topic)]);
+    });
+  await expectMissing(ACCESS, DLQ);
+  await scene.kafka.createTopics([scene.topic(ACCESS)]);
+  await expectMissing(DLQ);
+
   const values = ['{1', '{2', '{3', '{4'];
   await scene.produce(values.map(malformed));
   expect((await refusal(worker, scene.topic(DLQ))).err).toContain('does not exist');
@@ -32,6 +43,7 @@ test('G8, G10: a DLQ topic that does not exist holds back only itself, and does 
   await scene.kafka.createTopics([scene.topic(DLQ)]);
   await scene.expectAppliedOnce({ deadLetters: 4 });
   expect((await scene.read(DLQ)).map(({ value }) => value)).toEqual(values);
+  await expectMissing();
 });
 
 test('G10: a record that the broker refuses holds back only its topic, and goes once it is accepted', async () => {

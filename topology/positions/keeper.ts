@@ -26,11 +26,10 @@ export class PositionKeeper {
   readonly partitions: HeldPartitions;
   /** Emits after each look. */
   readonly looked$ = new Subject<void>();
-  /** Why the topology reads nothing, and the cure. */
-  halt: string | undefined;
   recovery: Recovery | undefined;
   readonly #store: PositionStore;
   readonly #logger: Logger;
+  #halt: string | undefined;
   #failure: string | undefined;
   #wake = new AbortController();
   #nextLook = Promise.withResolvers<void>();
@@ -41,6 +40,11 @@ export class PositionKeeper {
     this.#store = store;
     this.#logger = logger;
     this.partitions = new HeldPartitions(store, () => void this.lookNow());
+  }
+
+  /** Why the topology reads nothing, and the cure. */
+  get halt(): string | undefined {
+    return this.source.halt ?? this.#halt;
   }
 
   /** Why this worker cannot vouch for the topology now. */
@@ -95,7 +99,7 @@ export class PositionKeeper {
   async #look(assign: AssignPartition): Promise<void> {
     const { closed } = this.partitions;
     const before = closed.length > 0 ? await this.#store.read() : undefined;
-    const commits = before || this.halt ? await this.commits() : [];
+    const commits = before || this.#halt ? await this.commits() : [];
     const remembered = this.partitions.receipts;
     const standing = await this.#store.read(relaysIn([...receiptsOf(commits), ...remembered]));
     this.recovery = standing.recovery;
@@ -110,8 +114,8 @@ export class PositionKeeper {
     if (!mayRecover && (lost.length > 0 || standing.recovery?.requested === false))
       return this.#haltWith(restoreText(this.topology, this.#store.name));
 
-    if (this.halt) this.#logger.info('the cause of the halt is gone; going on');
-    this.halt = undefined;
+    if (this.#halt) this.#logger.info('the cause of the halt is gone; going on');
+    this.#halt = undefined;
     if (this.partitions.follow(standing)) await this.source.flush();
     if (before) await this.#open(closed, { before, standing, commits }, assign);
   }
@@ -169,8 +173,8 @@ export class PositionKeeper {
   }
 
   #haltWith(text: string): void {
-    if (text !== this.halt) this.#logger.error(`halted: ${text}`);
-    this.halt = text;
+    if (text !== this.#halt) this.#logger.error(`halted: ${text}`);
+    this.#halt = text;
     this.partitions.closeAll();
   }
 

@@ -28,9 +28,10 @@ async function handle(...given) {
 }
 
 beforeAll(async () => {
-  // The broker refuses what is sent to the access topic, which does not exist.
+  // The broker refuses what is sent to the access topic, as too large.
   const config = { topologies: { 'talent-sync': { waitDelays: ['1h'] } } };
   deployment = await createDeployment({ partitions: 1, without: [ACCESS], config });
+  await deployment.kafka.createTopics([deployment.topic(ACCESS)], { config: { 'max.message.bytes': '100' } });
   [postgres, redis] = await Promise.all([
     startProxy(deployment.env.DATABASE_URL),
     startProxy(deployment.env.REDIS_URL),
@@ -56,7 +57,7 @@ test('a worker answers while a frozen Postgres holds up its migrations, and is r
 
   postgres.thaw();
   const ready = { status: 200, ready: true, phase: 'running', postgres: 'ok', kafka: 'ok', redis: 'ok' };
-  await eventually(async () => expect(await get('/readyz')).toEqual({ ...ready, positions: 'ok' }));
+  await eventually(async () => expect(await get('/readyz')).toEqual({ ...ready, positions: 'ok', outputs: 'ok' }));
 });
 
 test('after known events, each metric has its value', async () => {
