@@ -18,6 +18,8 @@ export type Outgoing<Topic extends string = string> = {
   readonly contractVersion?: number;
   /** More headers. They may replace those that come from the cause, but not those that the fields above give. */
   readonly headers?: Readonly<Record<string, string | undefined>>;
+  /** It passes a long outbox, together with the earlier events of its key. For rare events: finding those is costly. */
+  readonly urgent?: boolean;
 } & (
   | {
       /** Written as JSON; a bigint becomes a number. */
@@ -76,7 +78,7 @@ function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
 }
 
 function toOutboxEvent(
-  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more }: Outgoing,
+  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more, urgent }: Outgoing,
   inherited: string,
   { wire }: Delivery,
 ): OutboxEvent {
@@ -88,7 +90,7 @@ function toOutboxEvent(
   const headers = `[["MessageId","${uuidV7()}"]${own}${more ? withHeaders(inherited, more) : inherited}]`;
   if (tombstone ? payload !== undefined : payload === undefined)
     throw new TypeError('fanOut needs either a payload or tombstone: true');
-  return { topic: wire.topicName(topic), key, headers, payload: tombstone ? null : stringify(payload) };
+  return { topic: wire.topicName(topic), key, headers, payload: tombstone ? null : stringify(payload), urgent };
 }
 
 function withHeaders(inherited: string, more: NonNullable<Outgoing['headers']>): string {

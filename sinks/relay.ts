@@ -118,7 +118,7 @@ export class Relay {
     };
     for (let failures = 1; ; failures++) {
       try {
-        await sendOutbox(this.#database, this.#publisher, topic, onSent, () => this.#takeCheckpoint());
+        await sendOutbox(this.#database, this.#publisher, topic, onSent, { checkpoint: () => this.#takeCheckpoint() });
         break;
       } catch (err) {
         if (!this.failures.has(topic)) failures = 1;

@@ -12,6 +12,7 @@ export interface OutboxEvent {
   readonly headers: string;
   /** Null for a tombstone. */
   readonly payload: string | null;
+  readonly urgent?: boolean;
 }
 
 export interface Bundle {
@@ -19,6 +20,14 @@ export interface Bundle {
   readonly topic: string;
   readonly events: number;
   readonly lines: string;
+  /** The keys of its urgent events, as JSON, one a line. */
+  readonly urgent_keys: string | null;
+}
+
+interface OpenBundle {
+  readonly lines: string[];
+  readonly urgentKeys: string[];
+  length: number;
 }
 
 /** A bundle is closed once it has this many characters. */
@@ -27,20 +36,21 @@ const BUNDLE_LENGTH = 100_000;
 /** Packs events as they come: one long text is far less work for the garbage collector than their many pieces. */
 export class Bundler {
   readonly #closed: Bundle[] = [];
-  readonly #open = new Map<string, { lines: string[]; length: number }>();
+  readonly #open = new Map<string, OpenBundle>();
 
-  add({ topic, key, headers, payload }: OutboxEvent): void {
-    if (payload === null) return this.#addTombstone(topic, key.toWellFormed(), headers);
+  add({ topic, key, headers, payload, urgent }: OutboxEvent): void {
+    if (payload === null) return this.#addTombstone(topic, key.toWellFormed(), headers, urgent);
     const line = `${JSON.stringify(key.toWellFormed())}\t${headers}\t${payload}`;
-    const open = this.#open.get(topic) ?? { lines: [], length: 0 };
+    const open = this.#open.get(topic) ?? { lines: [], urgentKeys: [], length: 0 };
+    if (urgent) open.urgentKeys.push(JSON.stringify(key.toWellFormed()));
     if (open.lines.push(line) === 1) this.#open.set(topic, open);
     open.length += line.length;
-    if (open.length >= BUNDLE_LENGTH) this.#close(topic, open.lines);
+    if (open.length >= BUNDLE_LENGTH) this.#close(topic, open);
   }
 
   /** All that was added, in order within each topic. */
   finish(): Bundle[] {
-    for (const [topic, { lines }] of this.#open) this.#close(topic, lines);
+    for (const [topic, open] of this.#open) this.#close(topic, open);
     return this.#closed;
   }
 
@@ -48,23 +58,30 @@ export class Bundler {
    * An event's line cannot say "no value" to a relay of an older version, which would send the text. A dead letter's
    * can, so a tombstone takes that form. The two fields after it tell it apart, and serve the view `outbox`.
    */
-  #addTombstone(topic: string, key: string, headers: string): void {
+  #addTombstone(topic: string, key: string, headers: string, urgent = false): void {
     const before = this.#open.get(topic);
-    if (before) this.#close(topic, before.lines);
+    if (before) this.#close(topic, before);
     const bundle = deadLetterBundle(topic, { key, value: null, headers: JSON.parse(headers) as [string, string][] });
-    this.#closed.push({ ...bundle, lines: [bundle.lines, JSON.stringify(key), headers].join('\t') });
+    const lines = [bundle.lines, JSON.stringify(key), headers].join('\t');
+    this.#closed.push({ ...bundle, lines, urgent_keys: urgent ? JSON.stringify(key) : null });
   }
 
-  #close(topic: string, lines: readonly string[]): void {
+  #close(topic: string, { lines, urgentKeys }: OpenBundle): void {
     this.#open.delete(topic);
-    this.#closed.push({ dead_letter: false, topic, events: lines.length, lines: lines.join('\n') });
+    this.#closed.push({
+      dead_letter: false,
+      topic,
+      events: lines.length,
+      lines: lines.join('\n'),
+      urgent_keys: urgentKeys.join('\n') || null,
+    });
   }
 }
 
 /** A dead letter may hold any bytes, so its key, value and header values are base64. */
 export function deadLetterBundle(topic: string, { key, value, headers }: OutboundRecord): Bundle {
   const lines = [JSON.stringify(toBase64(key)), packHeaders(headers), JSON.stringify(toBase64(value))].join('\t');
-  return { dead_letter: true, topic, events: 1, lines };
+  return { dead_letter: true, topic, events: 1, lines, urgent_keys: null };
 }
 
 /** An event as the relay sends it. */

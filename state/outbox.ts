@@ -2,12 +2,18 @@ import type { Sql } from '../core/database.ts';
 import { unbundle, type Bundle, type UnsentRecord } from './outbox-bundles.ts';
 import { RowSet } from './row-set.ts';
 
-const rowSet = new RowSet({ dead_letter: 'boolean', topic: 'text', events: 'integer', lines: 'text' });
+const rowSet = new RowSet({
+  dead_letter: 'boolean',
+  topic: 'text',
+  events: 'integer',
+  lines: 'text',
+  urgent_keys: 'text?',
+});
 const INSERT = `INSERT INTO pin_stream.outbox_bundles (${rowSet.names}, with_positions)
   SELECT *, ${rowSet.parameter(1)} FROM ${rowSet.given}`;
 /** A statement, and a page of the relay, end with the bundle that passes this length. */
-const PAGE_LENGTH = 2_000_000;
-const PAGE_BUNDLES = 2000;
+export const PAGE_LENGTH = 2_000_000;
+export const PAGE_BUNDLES = 2000;
 
 /**
  * Call it after locking the rows that the events are about: ids are drawn now, and they give a key its order.
@@ -31,19 +37,30 @@ export interface OutboxPage {
   readonly needsCheckpoint: boolean;
 }
 
+export interface StoredBundle {
+  readonly id: string;
+  readonly dead_letter: boolean;
+  readonly with_positions: boolean;
+  readonly lines: string;
+}
+
+export function toPage(bundles: readonly StoredBundle[]): OutboxPage {
+  return {
+    records: bundles.flatMap(({ id, dead_letter, lines }) => unbundle(id, dead_letter, lines)),
+    needsCheckpoint: bundles.some((bundle) => !bundle.with_positions),
+  };
+}
+
 /** A topic's oldest events. There is no cursor, which would pass over a bundle that commits late. */
 export async function readOutbox(sql: Sql, topic: string): Promise<OutboxPage> {
-  const page = await sql.query<{ id: string; dead_letter: boolean; with_positions: boolean; lines: string }>(
+  const page = await sql.query<StoredBundle>(
     `SELECT id::text, dead_letter, with_positions, lines FROM (
        SELECT *, sum(octet_length(lines)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
        FROM pin_stream.outbox_bundles WHERE topic = $1 ORDER BY id LIMIT ${PAGE_BUNDLES}
      ) AS page WHERE coalesce(before, 0) < ${PAGE_LENGTH} ORDER BY page.id`,
     [topic],
   );
-  return {
-    records: page.flatMap(({ id, dead_letter, lines }) => unbundle(id, dead_letter, lines)),
-    needsCheckpoint: page.some((bundle) => !bundle.with_positions),
-  };
+  return toPage(page);
 }
 
 /**

@@ -82,7 +82,7 @@ async function record(
   audit: Omit<BlockAuditRow, 'user_id' | 'event_id'>,
 ): Promise<StatusChange> {
   await changedUsers.update(sql, [{ ...user, updated_by: SERVICE_ID }]);
-  for (const { topic, key, type, aggregateType, payload } of events.flatMap(userEvents)) {
+  for (const { topic, key, type, aggregateType, payload, urgent } of events.flatMap(userEvents)) {
     const [published] = await sql.query<{ id: string }>('SELECT pin_stream.publish($1, $2, $3, $4, $5, $6) AS id', [
       topicName(topic),
       key,
@@ -91,6 +91,7 @@ async function record(
       JSON.stringify(payload),
       at,
     ]);
+    if (urgent) await sql.query('SELECT pin_stream.hurry($1, $2)', [topicName(topic), key]);
     await blockAudit.insert(sql, [{ ...audit, user_id: user.id, event_id: published?.id ?? null }]);
   }
   return { userId: user.id, status: user.status, changed: true };

@@ -51,13 +51,14 @@ export function companyEvents(event: DomainEvent): Outgoing<typeof COMPANIES>[] 
 export function userEvents(event: DomainEvent): Outgoing<typeof USERS>[] {
   if (event.type === 'UserBlocked') {
     const { user, at, reason } = event;
-    return onUsers('pin.identity.user-blocked', user.id, {
+    const signal = onUsers('pin.identity.user-blocked', user.id, {
       UserId: user.id,
       CompanyId: user.company_id,
       BlockedAt: at.toISOString(),
       Reason: reason,
       Version: Number(user.version),
     });
+    return signal.map((outgoing) => ({ ...outgoing, urgent: true }));
   }
   if (event.type !== 'UserUpserted') return [];
   const { user } = event;

@@ -6,6 +6,7 @@ import { timerTable } from './004-timers.ts';
 import { pauseTable } from './005-pauses.ts';
 import { auditTable } from './006-audit.ts';
 import { eventTypeColumns } from './007-event-types.ts';
+import { urgentEvents } from './007-urgent-events.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
@@ -17,5 +18,6 @@ export const engineMigrations: Migrations = {
     { sql: pauseTable },
     { sql: auditTable },
     { sql: eventTypeColumns },
+    { sql: urgentEvents },
   ],
 };
