@@ -23,8 +23,9 @@ import { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
 import { Runner } from './runner.ts';
 
-/** The share of `shutdownTimeout` that work in flight may take. The rest is for committing and leaving the groups. */
-const FINISHING_SHARE = 0.75;
+/** The shares of `shutdownTimeout` for work in flight and for the relay's last page. The rest is for leaving the groups. */
+const FINISHING_SHARE = 0.7;
+const LAST_PAGE_SHARE = 0.05;
 
 /** Kafka is to learn of a checkpoint before its events leave, but a silent coordinator must not hold up a block. */
 const CHECKPOINT_WAIT_MS = 1000;
@@ -142,7 +143,7 @@ export class Worker {
       const finishing = Promise.allSettled([chores, ...this.runners.map((runner) => runner.stop())]);
       await atMost(config.settings.shutdownTimeout * FINISHING_SHARE, finishing);
       this.#relayStopping.abort();
-      await atMost(CHECKPOINT_WAIT_MS, relaying);
+      await atMost(config.settings.shutdownTimeout * LAST_PAGE_SHARE, relaying);
       this.#leaving.abort();
       await Promise.all([...this.keepers.map(({ source }) => source.stop()), relaying]);
       await this.#publisher.close();
