@@ -105,11 +105,11 @@ export async function createRig(
     stopWorkers,
 
     /** `program` is what node runs: the CLI with `run`, or anything else that takes its `--config`. */
-    startWorker(program: readonly string[]): WorkerProcess {
+    startWorker(program: readonly string[], variables: NodeJS.ProcessEnv = {}): WorkerProcess {
       signal.throwIfAborted();
       const worker = new WorkerProcess(
         [...program, '--config', configFile],
-        { DATABASE_URL: databaseUrl, KAFKA_BROKERS: servers.brokers, REDIS_URL: servers.redis },
+        { DATABASE_URL: databaseUrl, KAFKA_BROKERS: servers.brokers, REDIS_URL: servers.redis, ...variables },
         join(folder, `worker-${++started}.log`),
       );
       workers.add(worker);

@@ -25,7 +25,7 @@ async function drain(bench: Bench, rig: Rig, contender: Contender) {
   const { consumer, joinedAt } = await startConsumer(bench, rig, contender);
   const cpuClock = await startCpuClock(rig, consumer.pid);
   await rig.settled();
-  const usage = { cpu: cpuClock(), megabytes: peakMegabytes(consumer.pid) };
+  const usage = { cpu: await cpuClock(), megabytes: peakMegabytes(consumer.pid) };
   await rig.stopWorkers();
   return { joinedAt, usage, ...(await readOutcomes(consumer)) };
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import kafkajs from 'kafkajs';
 import { builtInTopologies } from '../../identity/topologies.ts';
@@ -52,6 +52,17 @@ export async function openBench({ config, nodeFlags }: { config?: string; nodeFl
     await client.flushall().finally(() => client.disconnect());
   }
 
+  /** The same settings for the peers' topology, which must import the build that runs it. */
+  async function accountsConfig() {
+    const source = readFileSync(join(import.meta.dirname, 'peers/accounts.ts'), 'utf8');
+    writeFileSync(join(build, 'accounts.js'), source.replace('../../../index.ts', './index.js'));
+    const { topics: _topics, topologies, ...shared } = given.document;
+    const { batch, concurrency, buffer } = topologies?.['talent-sync'] ?? {};
+    const document = { ...shared, module: './accounts.js', topologies: { accounts: { batch, concurrency, buffer } } };
+    writeFileSync(join(build, 'accounts.json'), JSON.stringify(document));
+    return readGivenConfig(join(build, 'accounts.json'), []);
+  }
+
   return {
     config: given.config,
     sharedServers: Boolean(dev),
@@ -70,6 +81,9 @@ export async function openBench({ config, nodeFlags }: { config?: string; nodeFl
         return work(rig);
       });
     },
+
+    withPeerRig: <Result>(work: (rig: Rig) => Promise<Result>) =>
+      Scratch.use(setting, async (scratch) => work(await createRig(scratch, await accountsConfig()))),
 
     close: () => Promise.all(services.map((service: Service) => service.remove())),
   };

@@ -57,7 +57,7 @@ export async function runFloor(rig: Rig, rows: FloorRows, events: number) {
       await pipeline(Readable.from(data), client.query(copy.from(`COPY ${table} FROM STDIN`)));
     await client.query('COMMIT');
     const seconds = (performance.now() - started) / 1000;
-    return { events, seconds, perSecond: events / seconds, cpu: cpuClock() };
+    return { events, seconds, perSecond: events / seconds, cpu: await cpuClock() };
   });
   return { ...measured, ...(await verify(rig, events)) };
 }

@@ -1,4 +1,4 @@
-// `./dev bench`: the worker against a hand-written consumer and against COPY, on the same servers, tables and input.
+// `./dev bench`: the worker against hand-written consumers and against COPY, on the same servers, tables and input.
 import { availableParallelism, cpus, release, totalmem, type } from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
 import { wholeNumber } from '../../cli/arguments.ts';
@@ -8,8 +8,10 @@ import { openBench, type Bench } from './bench.ts';
 import { BASELINE_EVENTS, measure, ROWS, type Plan, type RowName } from './measure.ts';
 import { judge, resultLines, runLine } from './table.ts';
 
+const PEER_ROWS = ['accounts', 'tuned', 'usual'];
+
 function rowNames(list: string): RowName[] {
-  const names = list.split(',');
+  const names = list.split(',').flatMap((name) => (name === 'peers' ? PEER_ROWS : name));
   const rows = ROWS.filter((row) => names.includes(row));
   if (rows.length < new Set(names).size) throw new InvalidArgumentError(`The rows are ${ROWS.join(', ')}.`);
   return rows;
@@ -19,9 +21,9 @@ const command = new Command('./dev bench')
   .description('measure the worker on servers of its own, or with TEST_SERVERS=dev on those of ./dev up')
   .argument('[node flags...]', "for the worker, after --: '-- --cpu-prof' leaves a profile of each process here")
   .option('--quick', 'only the baseline and the floor, once')
-  .option('--only <rows>', `some of ${ROWS.join(',')}`, rowNames)
+  .option('--only <rows>', `some of ${ROWS.join(',')}; peers is the first three`, rowNames)
   .option('--runs <n>', 'of each measurement (default: 3, and 1 of the large backlog)', wholeNumber(1, 99))
-  .option('--events <n>', 'in the backlog; the large one has ten times as many', wholeNumber(2000, 1e6), 200_000)
+  .option('--events <n>', "in the backlog; the peers' has twice as many, and the large one ten times", wholeNumber(2000, 1e6), 200_000)
   .option('--seconds <n>', 'of each latency run, after its warm-up', wholeNumber(1, 600), 10)
   .option('--config <file>', 'settings to try in place of the defaults')
   .option('--json', 'print the result as JSON')

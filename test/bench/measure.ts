@@ -4,10 +4,15 @@ import type { Bench, Contender } from './bench.ts';
 import { runEnrich } from './enrich.ts';
 import { runFloor, takeRows, type FloorRows } from './floor.ts';
 import { produceInput } from './input.ts';
+import { runPeer, type Peer } from './peers/run.ts';
+import { springJar } from './peers/spring.ts';
 import { runIdle, runLatency } from './steady.ts';
 import type { CpuSeconds } from './usage.ts';
 
 export const ROWS = [
+  'accounts',
+  'tuned',
+  'usual',
   'baseline',
   'floor',
   'duplicates',
@@ -29,7 +34,7 @@ export interface Plan {
   readonly seconds: number;
 }
 
-export type Phase = 'worker' | 'duplicates' | 'baseline' | 'floor' | 'large' | `${Contender} at ${number}×`;
+export type Phase = Peer | 'worker' | 'duplicates' | 'baseline' | 'floor' | 'large' | `${Contender} at ${number}×`;
 
 export interface Run {
   readonly phase: Phase;
@@ -43,10 +48,12 @@ export interface Run {
   readonly p50?: number;
   readonly p99?: number;
   readonly outgoing: number;
-  readonly digest: string;
+  readonly digest?: string;
 }
 
 export const BASELINE_EVENTS = 15_000;
+/** The usual Spring worker's warm-up, and its backlog too. */
+const USUAL_EVENTS = 20_000;
 export const LARGE_FACTOR = 10;
 
 export function median(values: readonly number[]): number {
@@ -63,6 +70,15 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
   const produceIf = (wanted: boolean, events: number) => (wanted ? produceInput(scratch, bench.config, events) : null);
   const runs: Run[] = [];
   const keep = (phase: Phase, figures: Omit<Run, 'phase'>) => onRun(runs[runs.push({ phase, ...figures }) - 1]!);
+
+  const peer = async (name: Peer, warmUp: number, events: number) =>
+    keep(name, await bench.withPeerRig((rig) => runPeer(bench, rig, name, warmUp, events)));
+  if (wants('tuned', 'usual')) await springJar();
+  for (let round = 0; round < plan.runs; round++) {
+    if (wants('accounts', 'tuned', 'usual')) await peer('accounts', plan.events, 2 * plan.events);
+    if (wants('tuned')) await peer('tuned Spring', plan.events, 2 * plan.events);
+    if (wants('usual')) await peer('usual Spring', USUAL_EVENTS, USUAL_EVENTS);
+  }
 
   const prefix = await produceIf(wants('baseline', 'latency', 'peak-latency'), Math.min(plan.events, BASELINE_EVENTS));
   const input = await produceIf(wants('baseline', 'floor', 'duplicates', 'scale', 'memory'), plan.events);
@@ -97,7 +113,7 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
     ? await bench.withRig(undefined, (rig) => runIdle(bench, rig, plan.runs, plan.seconds * 1.5))
     : [];
 
-  const large = await produceIf(wants('scale', 'memory'), plan.events * LARGE_FACTOR);
+  const large = await produceIf(wants('scale'), plan.events * LARGE_FACTOR);
   for (let round = 0; large && round < plan.largeRuns; round++)
     keep('large', await bench.withRig(large, (rig) => runFresh(bench, rig, 'worker', large)));
 

@@ -57,7 +57,7 @@ export async function runLatency(bench: Bench, rig: Rig, contender: Contender, r
     perSecond: sentAt.size / elapsed,
     asked: rate,
     ...latencies.percentiles()!,
-    cpu: cpuClock(),
+    cpu: await cpuClock(),
     ...(await verify(rig, events, arrivals)),
   };
 }

@@ -16,6 +16,7 @@ export type Result = ReturnType<typeof judge>[number];
 const LEAST_SHARE_OF_RATE = 0.95;
 
 const rounded = (value: number) => Number(value.toPrecision(3));
+const micros = (seconds: number, events: number) => (seconds * 1e6) / events;
 const whole = (value: number) => Math.round(value).toLocaleString('en');
 
 /** An aim above its must means that more is better. */
@@ -38,22 +39,21 @@ export function judge(
     aim,
   });
   const usual = p99('baseline at 0.5×');
-  const memory = Math.max(medianOf(runs, 'worker', 'megabytes'), medianOf(runs, 'large', 'megabytes'));
+  const peaks = (['accounts', 'worker', 'large'] as const).map((phase) => medianOf(runs, phase, 'megabytes') || 0);
+  const memory = Math.max(...peaks);
+  const costs = runs.filter(({ phase }) => phase === 'accounts').map((run) => micros(run.cpu.consumer, run.events));
   const scale = `Throughput at ${whole(events * LARGE_FACTOR)} events, against ${whole(events)}`;
   const targets: Record<RowName, Target> = {
+    accounts: target("The peers' job: the worker's CPU for an event", median(costs), ' µs', 33, 22),
+    tuned: target("The peers' job, against tuned Spring", ratio('accounts', 'tuned Spring'), '×', 1, 1.5),
+    usual: target("The peers' job, against usual Spring", ratio('accounts', 'usual Spring'), '×', 15, 25),
     baseline: target('Throughput against the baseline', ratio('worker', 'baseline'), '×', 10, 20),
-    floor: target('Throughput against the floor', ratio('worker', 'floor'), '', 0.2, 0.5),
-    duplicates: target('Re-reading duplicates, against fresh events', ratio('duplicates', 'worker'), '×', 5, 10),
-    latency: target(
-      "p99 at half the baseline's top rate",
-      p99('worker at 0.5×'),
-      ' ms',
-      Math.max(usual, 50),
-      usual / 2,
-    ),
+    floor: target('Throughput against the floor', ratio('worker', 'floor'), '', 0.3, 0.5),
+    duplicates: target('Re-reading duplicates, against fresh events', ratio('duplicates', 'worker'), '×', 6, 10),
+    latency: target("p99 at half the baseline's top rate, against its own", p99('worker at 0.5×') / usual, '', 1, 0.5),
     'peak-latency': target("p99 at 3× the baseline's top rate", p99('worker at 3×'), ' ms', 250, 100),
     scale: target(scale, ratio('large', 'worker'), '', 0.7, 0.9),
-    memory: target("Worker's peak memory, at either backlog", memory, ' MB', 400, 200),
+    memory: target("Worker's peak memory, at any backlog that ran", memory || NaN, ' MB', 300, 200),
     idle: target("Idle worker's CPU", median(idle), '%', 2, 0.5),
     enrich: target(
       `enrich at ${CALL_MS} ms a call: concurrency 64 against 1`,
@@ -76,7 +76,7 @@ export function resultLines(results: readonly Result[]): string[] {
     ['MEASURE', 'RESULT', 'MUST', 'AIM', 'REACHED'],
     results.map(({ measure, value, unit, must, aim, reached }) => [
       measure,
-      ...[value, must, aim].map((figure) => (Number.isNaN(figure) ? '-' : figure + unit.replace(/^\w/, ' $&'))),
+      ...[value, must, aim].map((figure) => (Number.isNaN(figure) ? '-' : figure + unit.replace(/^[\wµ]/, ' $&'))),
       reached,
     ]),
   );
@@ -101,7 +101,7 @@ export function runLine({
     `${whole(events)} in ${seconds.toFixed(2)} s`,
     ...(p99 === undefined ? [] : [`asked for ${whole(asked!)}/s: p50 ${p50} ms, p99 ${p99} ms`]),
     ...(megabytes ? [`peak ${whole(megabytes)} MB`] : []),
-    `CPU s: ${spent.map(([name, time]) => `${name} ${time.toFixed(1)}`).join(', ')}`,
-    `${whole(outgoing)} out, state ${digest}`,
+    `CPU µs an event: ${spent.map(([name, time]) => `${name} ${micros(time, events).toFixed(1)}`).join(', ')}`,
+    `${whole(outgoing)} out${digest ? `, state ${digest}` : ''}`,
   ].join(' | ');
 }

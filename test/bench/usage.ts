@@ -35,20 +35,28 @@ function familySeconds(parent: number | undefined): number {
   return children.reduce((sum, child) => sum + (child.parent === parent ? child.seconds : 0), cpuSeconds(parent));
 }
 
-export type CpuSeconds = Record<'consumer' | 'postgres' | 'harness' | 'machine', number>;
+export type CpuSeconds = Record<'consumer' | 'backends' | 'postgres' | 'harness' | 'machine', number>;
 
-/** Returns a function that tells the CPU seconds since now. `machine` counts every process, Kafka and Redis too. */
-export async function startCpuClock({ database }: Rig, consumer?: number): Promise<() => CpuSeconds> {
+/**
+ * Returns a function that tells the CPU seconds since now. `backends` are the part of Postgres that serves the rig's
+ * database, and `machine` counts every process, Kafka and Redis too.
+ */
+export async function startCpuClock({ database }: Rig, consumer?: number): Promise<() => Promise<CpuSeconds>> {
   const backend = stat((await database.query<{ pid: number }>('SELECT pg_backend_pid() AS pid'))[0]!.pid);
-  const read = (): CpuSeconds => ({
+  const backends = () =>
+    database.query<{ pid: number }>(
+      `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'`,
+    );
+  const read = async (): Promise<CpuSeconds> => ({
+    backends: (await backends()).reduce((sum, { pid }) => sum + (cpuSeconds(pid) || 0), 0),
     consumer: cpuSeconds(consumer),
     postgres: familySeconds(backend.name === 'postgres' ? backend.parent : undefined),
     harness: (process.cpuUsage().user + process.cpuUsage().system) / 1e6,
     machine: machineTime().busy,
   });
-  const start = read();
-  return () => {
-    const spent = Object.entries(read()).map(([name, now]) => [name, now - start[name as keyof CpuSeconds]]);
+  const start = await read();
+  return async () => {
+    const spent = Object.entries(await read()).map(([name, now]) => [name, now - start[name as keyof CpuSeconds]]);
     return Object.fromEntries(spent);
   };
 }

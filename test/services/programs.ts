@@ -8,7 +8,7 @@ function find(name: string, ...alsoIn: string[]): string | undefined {
 }
 
 /** Fills a cache entry once. It appears whole or not at all, also when several processes want it at once. */
-async function cached(name: string, fill: (directory: string) => Promise<unknown>): Promise<string> {
+export async function cached(name: string, fill: (directory: string) => Promise<unknown>): Promise<string> {
   const entry = join(cacheDirectory, name);
   if (existsSync(entry)) return entry;
   process.stderr.write(`Fetching ${name} into ${cacheDirectory}\n`);
@@ -80,16 +80,20 @@ export async function java(): Promise<string> {
   return installed && Number(version?.match(/\d+/)) >= 17 ? installed : fromConda('openjdk', '21', 'java');
 }
 
+export async function maven(...args: string[]): Promise<void> {
+  const program = find('mvn') ?? (await fromConda('maven', '3', 'mvn'));
+  const env = { ...process.env, JAVA_HOME: dirname(dirname(realpathSync(await java()))) };
+  await run(program, ['-B', '-q', ...args], { env });
+}
+
 export async function kafkaClasspath(version = '4.2.0', pom = 'pom.xml'): Promise<string> {
   const jars = await cached(`kafka-${version}`, async (directory) => {
-    const maven = find('mvn') ?? (await fromConda('maven', '3', 'mvn'));
     const goal = [
       'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies',
       '-DincludeScope=runtime',
       `-DoutputDirectory=${directory}`,
     ];
-    const env = { ...process.env, JAVA_HOME: dirname(dirname(realpathSync(await java()))) };
-    await run(maven, ['-B', '-q', '-f', join(checkout, 'test/services', pom), ...goal], { env });
+    await maven('-f', join(checkout, 'test/services', pom), ...goal);
   });
   return join(jars, '*');
 }
