@@ -61,6 +61,7 @@ export async function runFresh(bench: Bench, rig: Rig, contender: Contender, { e
 /** After `runFresh`: a new process in a new group reads it all again. Nothing goes out, so the last outcome ends it. */
 export async function runDuplicates(bench: Bench, rig: Rig, { events }: Input) {
   for (const { group } of rig.config.topologies) await rig.scratch.deleteGroup(group);
+  await rig.database.query('DELETE FROM pin_stream.positions');
   const { joinedAt, usage, times, duplicates } = await drain(bench, rig, 'worker');
   assert.deepEqual({ outcomes: times.length, duplicates }, { outcomes: events, duplicates: events });
   return {

@@ -23,7 +23,12 @@ const command = new Command('./dev bench')
   .option('--quick', 'only the baseline and the floor, once')
   .option('--only <rows>', `some of ${ROWS.join(',')}; peers is the first three`, rowNames)
   .option('--runs <n>', 'of each measurement (default: 3, and 1 of the large backlog)', wholeNumber(1, 99))
-  .option('--events <n>', "in the backlog; the peers' has twice as many, and the large one ten times", wholeNumber(2000, 1e6), 200_000)
+  .option(
+    '--events <n>',
+    "in the backlog; the peers' has twice as many, and the large one ten times",
+    wholeNumber(2000, 1e6),
+    200_000,
+  )
   .option('--seconds <n>', 'of each latency run, after its warm-up', wholeNumber(1, 600), 10)
   .option('--config <file>', 'settings to try in place of the defaults')
   .option('--json', 'print the result as JSON')

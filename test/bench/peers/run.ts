@@ -25,7 +25,7 @@ async function start(bench: Bench, rig: Rig, peer: Peer) {
   // The Spring workers have neither Redis nor a log line for each event.
   if (peer === 'accounts') return rig.startWorker(bench.programs.worker, { REDIS_URL: undefined, LOG_LEVEL: 'warn' });
   const spring = await startSpring(rig, peer === 'tuned Spring' ? 'tuned' : 'usual');
-  rig.scratch.defer('a Spring worker', spring.stop);
+  rig.scratch.defer('a Spring worker', () => spring.stop());
   return spring;
 }
 
