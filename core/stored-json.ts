@@ -7,6 +7,9 @@ declare global {
 /** Without this in a text, each of its numbers fits a `number`. */
 const PERHAPS_LONG = /[\d.]{16}|\d[eE][+-]?\d{3}/;
 
+/** What lies deeper, as in a cycle, is left to `JSON.stringify`. */
+const PLAIN_LEVELS = 5;
+
 /** A fraction with more digits than a `number` holds. It calculates as the nearest one, and is written whole. */
 class LongDecimal extends Number {
   readonly #digits: string;
@@ -37,12 +40,32 @@ export function parseStoredJson(text: string): unknown {
 /** Like `JSON.stringify`, and a bigint is written as a number. */
 export function stringify(value: unknown): string {
   try {
-    return JSON.stringify(value);
+    return JSON.stringify('toJSON' in BigInt.prototype ? value : withoutBigints(value, PLAIN_LEVELS));
   } catch {
     return JSON.stringify(value, (_key, part: unknown) =>
       typeof part === 'bigint' ? JSON.rawJSON(String(part)) : part,
     );
   }
+}
+
+/**
+ * A copy of plain data in which each bigint is a number, or `value` itself if it has none. To let `JSON.stringify`
+ * throw and then use a replacer takes twenty times as long.
+ */
+function withoutBigints(value: unknown, levels: number): unknown {
+  if (typeof value === 'bigint')
+    return Number.isSafeInteger(Number(value)) ? Number(value) : JSON.rawJSON(String(value));
+  if (typeof value !== 'object' || value === null || levels === 0 || 'toJSON' in value) return value;
+  if (Array.isArray(value)) return value.map((part) => withoutBigints(part, levels - 1));
+  if (Object.getPrototypeOf(value) !== Object.prototype) return value;
+  let copy: Record<string, unknown> | undefined;
+  for (const name in value) {
+    const part = (value as Record<string, unknown>)[name];
+    if (typeof part !== 'object' && typeof part !== 'bigint') continue;
+    const plain = withoutBigints(part, levels - 1);
+    if (plain !== part) (copy ??= { ...value })[name] = plain;
+  }
+  return copy ?? value;
 }
 
 /** A number's digits, from the first to the last that is not 0. */
