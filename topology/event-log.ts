@@ -11,7 +11,10 @@ export function logOutcomes(logger: Logger, config: Config, { topology, pipeline
   const renamed = config.topologies.find(({ name }) => name === topology)?.declaration.logFields;
   const names = { messageId: 'messageId', key: 'key', version: 'version', storedVersion: 'storedVersion', ...renamed };
   const debugging = log.isLevelEnabled('debug');
+  const logsAll = log.isLevelEnabled('info');
   for (const { record, metadata, key, version, storedVersion, outcome, code, reason, warnings, details } of results) {
+    const isUsual = code === undefined && warnings.length === 0;
+    if (isUsual && !logsAll) continue;
     const { partition, offset } = record;
     const messageId = metadata?.messageId?.slice(0, 256);
     if (debugging) log.debug({ partition, offset, [names.messageId]: messageId }, 'consumed');
@@ -25,7 +28,7 @@ export function logOutcomes(logger: Logger, config: Config, { topology, pipeline
       [names.version]: loggable(version),
       [names.storedVersion]: loggable(storedVersion),
     };
-    if (code === undefined && warnings.length === 0) log.info(details ? { ...line, ...details } : line, outcome);
+    if (isUsual) log.info(details ? { ...line, ...details } : line, outcome);
     else log.warn({ ...line, ...details, code, reason, warnings: warnings.length > 0 ? warnings : undefined }, outcome);
   }
 }
