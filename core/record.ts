@@ -20,6 +20,14 @@ export const TIMER_POSITION = { partition: -1, offset: -1 } as const;
 
 export const isTimerRecord = ({ partition }: StreamRecord): boolean => partition === TIMER_POSITION.partition;
 
+/** Some of a partition's records, in order. An array will do. */
+export interface Records {
+  readonly length: number;
+  /** About the sum of their `recordBytes`, where that is known without unpacking them. */
+  readonly bytes?: number;
+  slice(from?: number, to?: number): StreamRecord[];
+}
+
 /** A record on its way to a topic. Text is sent as UTF-8. */
 export interface OutboundRecord {
   readonly key: Buffer | string | null;

@@ -2,8 +2,9 @@
 // flood memory. This one stops between batches, and takes 5 µs of CPU where that takes 15 (900-byte records).
 import { compressionsAlgorithmsByBitmask, crc32c } from '@platformatic/kafka';
 import type { Position, TopicPartition } from '../core/position.ts';
+import type { Records } from '../core/record.ts';
 import { BATCH, BATCH_MAGIC } from './batch-layout.ts';
-import type { Header, StreamRecord } from '../core/record.ts';
+import { PackedRecords } from './packed-records.ts';
 
 const CODEC = 0b111;
 const LOG_APPEND_TIME = 1 << 3;
@@ -16,7 +17,7 @@ export interface AbortedTransaction {
 }
 
 export interface Chunk {
-  readonly records: StreamRecord[];
+  readonly records: Records;
   readonly nextOffset: number;
   /** That of every batch in the chunk. */
   readonly leaderEpoch: number | undefined;
@@ -35,7 +36,7 @@ export function* decodeBatches(
   const { topic, partition, offset } = start;
   const abortsAhead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
-  let [records, size, from, nextOffset]: [StreamRecord[], number, number, number] = [[], 0, offset, offset];
+  let [records, size, from, nextOffset] = [new PackedRecords(start), 0, offset, offset];
   let leaderEpoch: number | undefined;
 
   for (let at = 0; at + BATCH.leaderEpoch <= bytes.length;) {
@@ -48,7 +49,7 @@ export function* decodeBatches(
     const epoch = stamped < 0 ? undefined : stamped;
     if ((size >= chunkBytes || epoch !== leaderEpoch) && nextOffset > from) {
       yield { records, nextOffset, leaderEpoch };
-      [records, size, from] = [[], 0, nextOffset];
+      [records, size, from] = [new PackedRecords(start), 0, nextOffset];
     }
     leaderEpoch = epoch;
     const attributes = batch.readInt16BE(BATCH.attributes);
@@ -61,7 +62,7 @@ export function* decodeBatches(
       if (attributes & CONTROL) aborting.delete(producerId);
       if (attributes & CONTROL || aborting.has(producerId)) continue;
     }
-    size += readRecords(batch, start, from, records);
+    size += readRecords(batch, from, records);
   }
   if (nextOffset > from) yield { records, nextOffset, leaderEpoch };
 }
@@ -75,12 +76,7 @@ function verify(batch: Buffer, topic: string, partition: number): void {
 }
 
 /** Appends the batch's records from offset `from` on to `records`, and returns the bytes that they keep alive. */
-function readRecords(
-  batch: Buffer,
-  { topic, partition, topicId }: TopicPartition & Position,
-  from: number,
-  records: StreamRecord[],
-): number {
+function readRecords(batch: Buffer, from: number, records: PackedRecords): number {
   const count = batch.readInt32BE(BATCH.recordCount);
   if (count === 0) return 0;
   const attributes = batch.readInt16BE(BATCH.attributes);
@@ -88,22 +84,7 @@ function readRecords(
   const appendTime = attributes & LOG_APPEND_TIME ? readInt64(batch, BATCH.maxTimestamp) : undefined;
   const baseTimestamp = readInt64(batch, BATCH.baseTimestamp);
   const body = decompress(batch.subarray(BATCH.records), attributes & CODEC);
-  const fields = new FieldReader(body);
-  const names: string[] = [];
-
-  for (let index = 0; index < count; index++) {
-    fields.varint(); // The record's length
-    fields.varint(); // Its attributes: one byte, always 0
-    const createTime = baseTimestamp + fields.varint();
-    const offset = baseOffset + fields.varint();
-    const key = fields.bytes();
-    const value = fields.bytes();
-    // oxlint-disable-next-line unicorn/no-new-array -- push would reserve 17 slots for every buffered record
-    const headers = new Array<Header>(fields.varint());
-    for (let at = 0; at < headers.length; at++) headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
-    if (offset < from) continue;
-    records.push({ topic, partition, offset, timestamp: appendTime ?? createTime, key, value, headers, topicId });
-  }
+  records.add({ body, baseOffset, baseTimestamp, appendTime }, count, from);
   return body.length;
 }
 
@@ -118,43 +99,4 @@ function decompress(body: Buffer, codec: number): Buffer {
 
 function readInt64(bytes: Buffer, at: number): number {
   return bytes.readInt32BE(at) * 2 ** 32 + bytes.readUInt32BE(at + 4);
-}
-
-class FieldReader {
-  readonly #body: Buffer;
-  #at = 0;
-
-  constructor(body: Buffer) {
-    this.#body = body;
-  }
-
-  /** A zigzag number of up to 53 bits. */
-  varint(): number {
-    let byte = this.#body[this.#at++]!;
-    const negative = byte & 1;
-    let magnitude = (byte & 0x7f) >> 1;
-    for (let scale = 64; byte & 0x80; scale *= 128) {
-      byte = this.#body[this.#at++]!;
-      magnitude += (byte & 0x7f) * scale;
-    }
-    return negative ? -magnitude - 1 : magnitude;
-  }
-
-  bytes(): Buffer | null {
-    const length = this.varint();
-    return length < 0 ? null : this.#body.subarray(this.#at, (this.#at += length));
-  }
-
-  /** Returns `likely` itself if the bytes spell it in ASCII: records mostly repeat the header names of the one before. */
-  text(likely = ''): string {
-    const length = this.varint();
-    const start = this.#at;
-    this.#at += length;
-    let same = likely.length === length;
-    for (let index = 0; same && index < length; index++) {
-      const byte = this.#body[start + index]!;
-      same = byte < 0x80 && byte === likely.charCodeAt(index);
-    }
-    return same ? likely : this.#body.toString('utf8', start, this.#at);
-  }
 }

@@ -39,7 +39,8 @@ export async function* readTopics(
     for (const { end, ...start } of await throughMoves(() => findSpans(cluster, topics, range))) {
       if (start.offset >= end) continue;
       const cursor = fetcher.open(start, {
-        records(records, { offset: nextOffset }) {
+        records(packed, { offset: nextOffset }) {
+          const records = packed.slice();
           cursor.pause();
           fetched.push({ records: nextOffset > end ? records.filter(({ offset }) => offset < end) : records, cursor });
           if (nextOffset >= end && unfinished.delete(cursor)) cursor.close();

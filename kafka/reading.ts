@@ -1,5 +1,5 @@
 import type { Position, TopicPartition } from '../core/position.ts';
-import type { StreamRecord } from '../core/record.ts';
+import type { Records } from '../core/record.ts';
 import type { Cluster } from './cluster.ts';
 import { decodeBatches, type Chunk } from './decode-batches.ts';
 import { PARTITION_FETCH_BYTES, type FetchedPartition } from './fetch-request.ts';
@@ -21,7 +21,7 @@ export interface Jump {
 
 export interface FetchListener {
   /** `records` may be empty. They all have the leader epoch of `next`, so it suits the offset after any of them. */
-  records(records: StreamRecord[], next: Position): void;
+  records(records: Records, next: Position): void;
   /** Comes after all earlier records, and is followed by `records([], jump.to)`. */
   jumped(jump: Jump): void;
   /** The partition has failed `failures` times in a row, and will be tried again. */

@@ -1,5 +1,5 @@
 import type { Position, TopicPartition } from '../core/position.ts';
-import type { StreamRecord } from '../core/record.ts';
+import type { Records } from '../core/record.ts';
 
 /** A source's side of one partition, from its assignment until it is revoked. */
 export interface PartitionFeed extends TopicPartition {
@@ -24,7 +24,7 @@ export interface PartitionReader {
    * Records in the partition's order. `next` is where reading goes on: it passes gaps and transaction markers, so
    * `records` may be empty. Its topic id and leader epoch hold for each of the records.
    */
-  push(records: readonly StreamRecord[], next: Position): void;
+  push(records: Records, next: Position): void;
   /** The partition belongs to someone else now. Nothing is pushed afterwards. */
   revoke(): void;
 }

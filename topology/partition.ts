@@ -1,13 +1,10 @@
 import type { Position } from '../core/position.ts';
-import { recordBytes, type StreamRecord } from '../core/record.ts';
+import type { Records, StreamRecord } from '../core/record.ts';
 import type { PartitionFeed } from '../sources/source.ts';
 import type { ActivePipeline } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
 import { holdsKeyword } from './keywords.ts';
-
-/** What a buffered record costs in memory beyond its bytes, roughly. */
-const RECORD_OVERHEAD_BYTES = 512;
-const weight = (record: StreamRecord) => recordBytes(record) + RECORD_OVERHEAD_BYTES;
+import { RecordQueue } from './record-queue.ts';
 
 /** The records of one partition that are read but not yet handled. They stay here until their batch has committed. */
 export class Partition {
@@ -20,11 +17,10 @@ export class Partition {
   outage: { failures: number; cause: string; isPostgresFull: boolean; retryAt: number } | undefined;
   /** Since when it has had records that no batch has taken. */
   readySince = 0;
-  readonly #records: StreamRecord[] = [];
+  readonly #records = new RecordQueue();
   /** For each push that is not yet handled: how many records had been pushed in all, and the position after them. */
   #pushes: { readonly total: number; readonly next: Position }[] = [];
   #released = 0;
-  #bytes = 0;
   #full = false;
 
   constructor(feed: PartitionFeed, pipeline: ActivePipeline) {
@@ -42,11 +38,11 @@ export class Partition {
   }
 
   get oldest(): StreamRecord | undefined {
-    return this.#records[0];
+    return this.#records.slice(0, 1)[0];
   }
 
   get bytes(): number {
-    return this.#bytes;
+    return this.#records.bytes;
   }
 
   /** Whether fetching is paused for want of room. */
@@ -54,14 +50,10 @@ export class Partition {
     return this.#full;
   }
 
-  push(records: readonly StreamRecord[], next: Position): void {
+  push(records: Records, next: Position): void {
     if (!this.hasWork) this.readySince = performance.now();
     const { keywords } = this.pipeline;
-    for (const record of records) {
-      if (keywords && !holdsKeyword(record, keywords)) continue;
-      this.#records.push(record);
-      this.#bytes += weight(record);
-    }
+    this.#records.push(keywords ? records.slice().filter((record) => holdsKeyword(record, keywords)) : records);
     this.#pushes.push({ total: this.#released + this.#records.length, next });
   }
 
@@ -76,14 +68,14 @@ export class Partition {
     return (
       ended?.next ?? {
         ...this.#pushes.find(({ total }) => total > handled)!.next,
-        offset: this.#records[count]!.offset,
+        offset: this.#records.slice(count, count + 1)[0]!.offset,
       }
     );
   }
 
   /** The first `count` records are durably handled, and `next` is what `positionAfter` gave for them. */
   release(count: number, next: Position): void {
-    for (const record of this.#records.splice(0, count)) this.#bytes -= weight(record);
+    this.#records.drop(count);
     this.#released += count;
     const reached = this.#pushes.findIndex((push) => push.next === next);
     this.#pushes = this.#pushes.filter(({ total }, index) => index > reached && total >= this.#released);
@@ -92,7 +84,7 @@ export class Partition {
 
   /** Pauses the feed above the high mark, and resumes it at the low one. */
   regulate({ high, low }: Tuning['buffer']): void {
-    const full = this.#bytes > (this.#full ? low : high);
+    const full = this.bytes > (this.#full ? low : high);
     if (full === this.#full || this.revoked) return;
     this.#full = full;
     if (full) this.feed.pause();

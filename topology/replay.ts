@@ -57,7 +57,7 @@ export async function replay(engine: Engine, records: AsyncIterable<StreamRecord
     if (timeline) for (const route of own) divert(route);
     return {
       push(pushed, next) {
-        for (const { timestamp } of pushed) end = Math.max(end ?? timestamp, timestamp);
+        for (const { timestamp } of pushed.slice()) end = Math.max(end ?? timestamp, timestamp);
         for (const route of own) route.push(pushed, next);
       },
       revoke: () => {},

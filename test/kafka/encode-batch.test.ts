@@ -28,7 +28,9 @@ const records = fc.array(
 const bytesOf = (content) => (content === null ? null : Buffer.from(content));
 const hex = (content) => bytesOf(content)?.toString('hex') ?? null;
 const decode = (bytes) =>
-  [...decodeBatches({ topic: 't', partition: 0, offset: 0 }, bytes, [], Infinity)].flatMap((chunk) => chunk.records);
+  [...decodeBatches({ topic: 't', partition: 0, offset: 0 }, bytes, [], Infinity)].flatMap((chunk) =>
+    chunk.records.slice(),
+  );
 
 test("records are encoded to the same bytes as the client library's, and decode to what they were", () => {
   const summary = ({ key, value, headers, timestamp }) => [hex(key), hex(value), headers.flat().map(hex), timestamp];

@@ -11,7 +11,7 @@ export function openReading(brokers, start) {
   const [values, positions, jumps, errors] = [[], [], [], []];
   const cursor = new Fetcher(cluster, { min: 50, max: 200 }).open(start, {
     records(records, next) {
-      values.push(...records.map(({ value }) => String(value)));
+      values.push(...records.slice().map(({ value }) => String(value)));
       positions.push(next);
     },
     jumped: (jump) => jumps.push(jump),

@@ -3,7 +3,7 @@
  * one after another, so the rest of it is set aside and merged by time. A timer takes its turn before the first record
  * that is not older than it. A batch ends early where a timer that it schedules has its turn.
  */
-import type { StreamRecord } from '../../core/record.ts';
+import type { Records, StreamRecord } from '../../core/record.ts';
 import { Delivery } from '../../operators/delivery.ts';
 import { Spool } from '../../sources/dump/spool.ts';
 import { readDue } from '../../state/timers.ts';
@@ -37,7 +37,7 @@ export class Timeline {
     const pipeline = this.#pipelines.find((each) => each.topology === topology && each.topic === topic)!;
     const lane: Lane = { pipeline, partition, pages: [], page: [] };
     this.#lanes.push(lane);
-    return (records: readonly StreamRecord[]) => void lane.pages.push(...this.#spool.add(records));
+    return (records: Records) => void lane.pages.push(...this.#spool.add(records.slice()));
   }
 
   /** Handles the records with the timers between them, and then the timers up to `end`. Resolves to whether there was any. */

@@ -29,7 +29,7 @@ export function startSource(brokers, topics, { onPush = commitAtOnce, ...options
     return {
       push(pushed, next) {
         held.pushes.push({ count: pushed.length, nextOffset: next.offset, late: held.revoked });
-        for (const record of pushed) for (const list of [records, held.records]) list.push(record);
+        for (const record of pushed.slice()) for (const list of [records, held.records]) list.push(record);
         onPush(feed, next);
       },
       revoke: () => void (held.revoked = true),
