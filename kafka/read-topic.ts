@@ -16,6 +16,8 @@ const GOES_ON = {
 export interface ReadRange {
   /** The first offset of each partition, or the time of its first record. By default its start. */
   readonly from?: number | Date;
+  /** By partition, an offset before which nothing is read. */
+  readonly offsets?: ReadonlyMap<number, number>;
   /** The offset or time before which each partition ends. By default, or if nothing is so late, its present end. */
   readonly to?: number | Date;
   /** Waits for new records, and ends when this aborts. */
@@ -77,7 +79,7 @@ export async function* readTopics(
 async function findSpans(
   cluster: Cluster,
   topics: readonly string[],
-  { from = 0, to = Infinity, follow }: ReadRange,
+  { from = 0, offsets, to = Infinity, follow }: ReadRange,
 ): Promise<(PartitionOffset & { end: number })[]> {
   const layout = await cluster.layout(topics);
   const partitions = layout.partitions(topics);
@@ -87,9 +89,10 @@ async function findSpans(
   return starts.map((start, index) => {
     const present = ends[index]!.offset;
     const stop = to instanceof Date ? stops[index]!.offset : to;
+    const least = Math.max(from instanceof Date ? 0 : from, offsets?.get(start.partition) ?? 0);
     return {
       ...start,
-      offset: from instanceof Date ? start.offset : Math.max(start.offset, Math.min(from, present)),
+      offset: Math.max(start.offset, Math.min(least, present)),
       end: follow ? stop : Math.min(stop, present),
     };
   });

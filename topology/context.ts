@@ -20,7 +20,11 @@ export interface Context {
   readonly database: Pick<Database, 'query' | 'transaction' | 'longTransaction'>;
   readonly redis: Redis | undefined;
   /** Reads a topic, named as declared, up to its present end. Each array is from one partition. */
-  readTopic(this: void, topic: string, range?: { readonly from?: Date }): AsyncIterable<StreamRecord[]>;
+  readTopic(
+    this: void,
+    topic: string,
+    range?: { readonly from?: Date; readonly offsets?: ReadonlyMap<number, number> },
+  ): AsyncIterable<StreamRecord[]>;
   /** Sends the open dead letters that match through their pipelines again, each key's in version order. */
   resubmitLetters(this: void, filter: Omit<LetterFilter, 'status'>): Promise<Resubmission[]>;
 }

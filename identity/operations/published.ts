@@ -18,25 +18,35 @@ type Headers = readonly (readonly [string, Buffer | string | null])[];
 
 /** Fills the table `HELD[topic]`, which lasts as long as the transaction. Resolves to the highest version in it. */
 export async function readPublished(sql: Sql, context: Context, topic: PublishedTopic, from?: Date): Promise<bigint> {
+  return (await followPublished(sql, context, topic, from))();
+}
+
+/** Makes that table. Each call of the result adds what was published since the last, and gives the highest version. */
+export async function followPublished(sql: Sql, context: Context, topic: PublishedTopic, from?: Date) {
   const table = HELD[topic];
+  const offsets = new Map<number, number>();
   await sql.query(`CREATE TEMP TABLE ${table} (${COLUMNS}, PRIMARY KEY (id)) ON COMMIT DROP`);
-  // Opened before the topic is read, so that no event slips from the one to the other unseen.
-  const unsent = await pagesOf<{ headers: Headers; payload: string | null; created_at: Date }>(
-    sql,
-    'SELECT headers::json, payload, created_at FROM pin_stream.outbox WHERE topic = $1 AND NOT dead_letter ORDER BY id',
-    [context.config.topicName(topic)],
-  );
-  for await (const records of recordsOf(context, topic, from)) {
-    const events = records.flatMap(({ headers, value, timestamp }) => parse(headers, value, timestamp) ?? []);
-    await keep(sql, topic, events);
-  }
-  for await (const rows of unsent) {
-    const events = rows.flatMap(({ headers, payload, created_at }) => parse(headers, payload, +created_at) ?? []);
-    await keep(sql, topic, events);
-  }
-  await sql.query(`ANALYZE ${table}`);
-  const [found] = await sql.query<{ version: bigint | null }>(`SELECT max(version)::bigint AS version FROM ${table}`);
-  return found?.version ?? 0n;
+  return async (): Promise<bigint> => {
+    // Opened before the topic is read, so that no event slips from the one to the other unseen.
+    const unsent = await pagesOf<{ headers: Headers; payload: string | null; created_at: Date }>(
+      sql,
+      'SELECT headers::json, payload, created_at FROM pin_stream.outbox WHERE topic = $1 AND NOT dead_letter ORDER BY id',
+      [context.config.topicName(topic)],
+    );
+    for await (const records of recordsOf(context, topic, { from, offsets })) {
+      const events = records.flatMap(({ headers, value, timestamp }) => parse(headers, value, timestamp) ?? []);
+      await keep(sql, topic, events);
+      const { partition, offset } = records.at(-1)!;
+      offsets.set(partition, offset + 1);
+    }
+    for await (const rows of unsent) {
+      const events = rows.flatMap(({ headers, payload, created_at }) => parse(headers, payload, +created_at) ?? []);
+      await keep(sql, topic, events);
+    }
+    await sql.query(`ANALYZE ${table}`);
+    const [found] = await sql.query<{ version: bigint | null }>(`SELECT max(version)::bigint AS version FROM ${table}`);
+    return found?.version ?? 0n;
+  };
 }
 
 export async function heldOf(sql: Sql, topic: PublishedTopic, ids: readonly string[]): Promise<Map<string, Held>> {
@@ -58,9 +68,13 @@ async function keep(sql: Sql, topic: PublishedTopic, events: readonly Told[]): P
   );
 }
 
-async function* recordsOf({ readTopic, config }: Context, topic: PublishedTopic, from?: Date) {
+async function* recordsOf(
+  { readTopic, config }: Context,
+  topic: PublishedTopic,
+  range: Parameters<Context['readTopic']>[1],
+) {
   try {
-    yield* readTopic(topic, { from });
+    yield* readTopic(topic, range);
   } catch (cause) {
     const need = 'After a restore it is compared with the database, so the Kafka login needs Read on it';
     throw new Error(`Cannot read the published topic ${config.topicName(topic)}. ${need}`, { cause });

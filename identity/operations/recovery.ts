@@ -6,7 +6,7 @@ import type { Context, Sql, Topology } from '../../index.ts';
 import { ACCESS, COMPANIES, USERS } from '../topics.ts';
 import { compare } from './differences.ts';
 import { repeatLostBlocks, repeatLostSuspensions } from './lost-blocks.ts';
-import { HELD, readPublished, type PublishedTopic } from './published.ts';
+import { followPublished, HELD, type PublishedTopic } from './published.ts';
 import { lockOutWriters, raiseVersions } from './raise-versions.ts';
 import { SOURCES } from './republish.ts';
 
@@ -17,16 +17,13 @@ const IDS_IN_LOG = 100;
 export const talentSyncRecovery: Recovery = {
   withholdsEvents: true,
   async run(sql, context) {
-    let published = 0n;
-    for (const topic of [USERS, COMPANIES, ACCESS] as const) {
-      const highest = await readPublished(sql, context, topic);
-      if (highest > published) published = highest;
-    }
+    const readOn = await readTopics(sql, context, [USERS, COMPANIES, ACCESS]);
     const companies = await compare(sql, COMPANIES);
     const users = await compare(sql, USERS);
     const access = await compare(sql, ACCESS);
 
     await lockOutWriters(sql);
+    const published = await readOn();
     const repeated = { ...(await repeatLostBlocks(sql)), companies: await repeatLostSuspensions(sql) };
     for (const differences of [companies, users, access]) await differences.settle();
     const { floor } = await raiseVersions(sql, { published });
@@ -48,10 +45,11 @@ export const talentSyncRecovery: Recovery = {
 export const chessboardScopesRecovery: Recovery = {
   withholdsEvents: true,
   async run(sql, context) {
-    const published = await readPublished(sql, context, ACCESS);
+    const readOn = await readTopics(sql, context, [ACCESS]);
     // A user who holds nothing has nothing to revoke, and may have been archived since the backup.
     const differences = await compare(sql, ACCESS, ({ standing }) => standing === 'Empty');
     await lockOutWriters(sql);
+    const published = await readOn();
     await differences.settle();
     const { floor } = await raiseVersions(sql, { published, accessOnly: true });
     const access = await differences.publish(context.config);
@@ -61,6 +59,22 @@ export const chessboardScopesRecovery: Recovery = {
     );
   },
 };
+
+/** Resolves to a function that adds what writers have published since, and resolves to the highest version of all. */
+async function readTopics(sql: Sql, context: Context, topics: readonly PublishedTopic[]) {
+  const readers: (() => Promise<bigint>)[] = [];
+  for (const topic of topics) readers.push(await followPublished(sql, context, topic));
+  const readOn = async () => {
+    let published = 0n;
+    for (const read of readers) {
+      const highest = await read();
+      if (highest > published) published = highest;
+    }
+    return published;
+  };
+  await readOn();
+  return readOn;
+}
 
 /** No event removes a key from a replica, so these are for a person to settle. */
 async function warnOfMissing(sql: Sql, { logger }: Context, topic: PublishedTopic, what: string): Promise<void> {

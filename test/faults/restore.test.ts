@@ -106,12 +106,8 @@ test('a worker that starts on an older backup brings back every block, and the g
     [project.Id, holder.Id],
   );
   const backup = await takeBackup(identity.db.url);
-  await send(
-    edited(byTalent, 2),
-    userBlocked({ Id: byTalent.Id, Version: 3 }),
-    userUpserted(late),
-    projectUpserted(project),
-  );
+  const deliveredTwice = userBlocked({ Id: byTalent.Id, Version: 3 });
+  await send(edited(byTalent, 2), deliveredTwice, deliveredTwice, userUpserted(late), projectUpserted(project));
   await Promise.all([block(byPin), block(late), block(pardoned).then(() => pin('unblock', pardoned))]);
   // Read again, these would find the user unblocked, and reach a version that consumers have not seen.
   await send(edited(byPin, 2));

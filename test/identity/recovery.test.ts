@@ -318,6 +318,23 @@ test('writers go on while it compares, and a block that consumers drop meanwhile
   expect(statusesIn(applied((await readTopics()).users).get(Id))).toEqual(['Invited', 'Blocked']);
 });
 
+test('what a writer publishes while it compares is not published again', async () => {
+  await context.database.longTransaction((sql) => {
+    let edited = false;
+    const query: typeof sql.query = async (text, values) => {
+      if (text.startsWith('LOCK') && !edited) {
+        edited = true;
+        await edit(9)(users['a change is read again']);
+        await relay();
+      }
+      return sql.query(text, values);
+    };
+    return talentSyncRecovery.run({ query }, context);
+  });
+  expect(await world.row('users', users['a change is read again'].Id)).toMatchObject({ email: 'v9@example.ru' });
+  expect(await world.takeOutbox()).toEqual([]);
+});
+
 test('chessboard alone publishes only access, and gives none back to an archived user', async () => {
   await backup.replaceTables();
   await recover(chessboardScopesRecovery);

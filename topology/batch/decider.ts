@@ -153,7 +153,7 @@ export class Decider {
     this.#waiting.end(delivery);
     if ('reject' in decision && this.#letters.isRepeat(delivery, decision.reject))
       decision = { ...decision, state: undefined, events: undefined, schedule: undefined, cancel: undefined };
-    if (this.#withholdsEvents) decision = { ...decision, events: undefined };
+    if (this.#withholdsEvents && decision.events) decision = { ...decision, events: undefined };
     if (decision.state !== undefined && event) state?.keep(decision.state, event);
     if (decision.schedule || decision.cancel) this.#timers.keep(delivery);
     if (decision.events) for (const outgoing of delivery.outgoing) this.#outbox.add(outgoing);

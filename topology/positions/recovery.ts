@@ -39,7 +39,8 @@ export class Recoveries {
 
     const behind = recovering.filter(({ recovery }) => !recovery?.caughtUp);
     if (behind.length === 0) {
-      for (const keeper of recovering) await this.#finish(keeper);
+      // One at a time among all workers, since two at once would compare the same tables, and lock each other out.
+      for (const keeper of recovering) if (!(await this.#finish(keeper))) break;
     } else {
       const ids = behind.map(({ recovery }) => recovery!.id);
       if ((await Promise.all(behind.map((keeper) => this.#hasCaughtUp(keeper)))).includes(false)) return;
@@ -79,7 +80,8 @@ export class Recoveries {
     });
   }
 
-  async #finish({ topology: { name, declaration } }: PositionKeeper): Promise<void> {
+  /** Resolves to false if another worker is at it, or has done it. */
+  async #finish({ topology: { name, declaration } }: PositionKeeper): Promise<boolean> {
     const { database, logger } = this.#engine;
     try {
       const ended = await database.longTransaction(async (sql) => {
@@ -89,6 +91,7 @@ export class Recoveries {
       });
       this.failures.delete(name);
       if (ended) logger.info({ topology: name }, 'recovered');
+      return ended;
     } catch (error) {
       this.failures.set(name, error);
       throw error;
