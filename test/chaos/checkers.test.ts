@@ -1,35 +1,21 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { USERS } from '../../identity/topics.ts';
+import { checkout } from '../services/host.ts';
 import { check } from './checkers/index.ts';
-import { modelEffects } from './reference/model.ts';
-import { planStream } from './stream.ts';
-
-const stream = planStream(1, 1000);
-const input = [...stream.founding, ...stream.rest.take(1000)].map((sent, offset) => ({
-  ...sent,
-  partition: 0,
-  offset,
-}));
-
-function soundHistory() {
-  const actual = modelEffects(input, stream.holders);
-  actual.published.forEach((sent, index) => (sent.headers.MessageId = `out-${index}`));
-  return {
-    input,
-    actual,
-    expected: modelEffects(input, stream.holders),
-    dlqRowsWritten: actual.letters.length,
-    unsentEvents: 0,
-    offsets: [{ topic: 'in', committed: { 0: 7, 1: 3 }, ends: { 0: 7, 1: 3 } }],
-    exits: [
-      { asked: 'SIGKILL', code: null, signal: 'SIGKILL', lastWords: '' },
-      { asked: 'SIGTERM', code: 0, signal: null, lastWords: '' },
-    ],
-  };
-}
+import { cutComparison, CUTS } from './cuts.ts';
+import { announce, RAISED, restoredHistory, soundHistory } from './sound-history.ts';
 
 const failing = (history) => Object.entries(check(history)).filter(([, found]) => found.length > 0);
-const secondOfAUser = ({ published }) =>
-  published.findIndex(({ topic, value }) => topic === USERS && JSON.parse(value).Version === 2);
+/** A user's second event, which a snapshot follows. */
+function secondOfAUser({ published }) {
+  const isAt =
+    (version) =>
+    ({ topic, value }) =>
+      topic === USERS && JSON.parse(value).Version === version;
+  const { key } = published.find((sent) => isAt(3)(sent) && 'Status' in JSON.parse(sent.value));
+  return published.findIndex((sent) => sent.key === key && isAt(2)(sent));
+}
 const reworded = (sent, fields) => ({ ...sent, value: JSON.stringify({ ...JSON.parse(sent.value), ...fields }) });
 const republish = ({ published }, headers) =>
   published.push({ ...reworded(published[0], {}), key: 'other', headers: { ...published[0].headers, ...headers } });
@@ -77,12 +63,40 @@ test.each([
   ['same-dead-letters', /DLQ record .* is missing/, ({ actual }) => actual.dlq.pop()],
   ['same-dead-letters', /value is "cut"/, ({ actual }) => (actual.dlq[0].value = 'cut')],
 
+  ['same-result', /version is \d{13}, not/, ({ actual }) => (actual.tables.users.at(-1).version = RAISED)],
+
+  [
+    'never-unblocked',
+    /database lost PIN's block of local/,
+    ({ pin, replicas }) => {
+      for (const rows of [pin.users, ...Object.values(replicas)]) rows.at(-1).status = 'Active';
+    },
+  ],
+
+  [
+    'replicas-agree',
+    /gateway-users row local: status is "Active"/,
+    ({ replicas }) => (replicas['gateway-users'].at(-1).status = 'Active'),
+  ],
+  [
+    'replicas-agree',
+    /crm-users row .*first_name is "Old"/,
+    ({ replicas }) => (replicas['crm-users'][0].first_name = 'Old'),
+  ],
+  ['replicas-agree', /crm-users row .* is missing/, ({ replicas }) => replicas['crm-users'].pop()],
+  ['replicas-agree', /local is at version 0, below the published 1/, ({ pin }) => (pin.users[0].version = 0)],
+
+  ['exact-counters', /count is 3, not 2/, ({ counters }) => counters[0].count++],
+  ['exact-counters', /digest is 33, not 63/, ({ input }) => input.push(...input.splice(-2).reverse())],
+
+  ['exact-balances', /account b: cents is 1000000, not 1000005/, ({ accounts }) => (accounts[1].cents -= 5)],
+
   ['caught-up', /in\/1 has a lag of 3/, ({ offsets }) => delete offsets[0].committed[1]],
   ['caught-up', /in\/0 has a lag of -1/, ({ offsets }) => offsets[0].committed[0]++],
   ['caught-up', /outbox holds 2 events/, (history) => (history.unsentEvents = 2)],
   ['caught-up', /no progress/, (history) => (history.stall = 'no progress')],
 
-  ['workers-stay-up', /ended by itself, with code 0/, ({ exits }) => exits.push({ code: 0, signal: null })],
+  ['workers-stay-up', /ended by itself, with code 0/, ({ exits }) => exits.push({ code: 0, signal: null, log: '' })],
   ['workers-stay-up', /got SIGTERM ended with code 1/, ({ exits }) => (exits[1].code = 1)],
 ])('%s alone reports %s', (checker, violation, doctor) => {
   const history = soundHistory();
@@ -95,4 +109,70 @@ test('an effect that is published under a second MessageId is doubled', () => {
   const [first] = history.actual.published;
   history.actual.published.push({ ...first, headers: { ...first.headers, MessageId: 'again' } });
   expect(check(history)['nothing-doubled']).toEqual([expect.stringMatching(/was published again, as again$/)]);
+});
+
+describe('after a restore', () => {
+  test('withheld events, raised versions, announcements and a repeat that consumers drop all pass', () => {
+    const { history } = restoredHistory();
+    const [first] = history.actual.published;
+    history.actual.published.push({ ...first, headers: { ...first.headers, MessageId: 'again' } });
+    expect(failing(history)).toEqual([]);
+  });
+
+  test.each([
+    ['nothing-lost', /was never published/, ({ history }) => history.withheld.clear()],
+    ['nothing-doubled', /should not have been published/, ({ history }) => (history.restores = 0)],
+    [
+      'nothing-doubled',
+      /was published again/,
+      ({ history: { actual }, block }) =>
+        actual.published.push(
+          ...['a', 'b'].map((MessageId) => ({ ...block, headers: { ...block.headers, MessageId } })),
+        ),
+    ],
+    [
+      'nothing-doubled',
+      /was published again/,
+      ({ history: { actual }, before }) =>
+        actual.published.push({
+          ...reworded(before, { Version: RAISED + 9 }),
+          headers: { ...before.headers, MessageId: 'b' },
+        }),
+    ],
+    ['same-result', /version is 1, not/, ({ user }) => (user.version = 1)],
+    ['keys-in-order', /version 1 came after/, ({ history, before }) => announce(history, before, 1)],
+
+    ['true-recovery', /consumers hold .*, not .*Blocked/, ({ history }) => history.actual.published.splice(-2)],
+    ['true-recovery', /announced nothing new/, ({ history, snapshot }) => announce(history, snapshot, RAISED + 9)],
+    ['true-recovery', /past, or never was/, ({ history, before }) => announce(history, before, RAISED + 9)],
+    [
+      'true-recovery',
+      /past, or never was/,
+      ({ history, snapshot }) => announce(history, reworded(snapshot, { Email: 'a@b.example' }), RAISED + 9),
+    ],
+
+    [
+      'never-unblocked',
+      /was Blocked, and version \d+ showed them as/,
+      ({ history, before, snapshot }) =>
+        [before, snapshot].forEach((sent, n) => announce(history, sent, RAISED + 8 + n)),
+    ],
+    [
+      'never-unblocked',
+      /local was blocked in PIN, and version \d+ showed them as Active/,
+      ({ history: { pin }, before }) =>
+        pin.published.push({ ...reworded(before, { Status: 'Active', Version: RAISED }), key: 'local' }),
+    ],
+    ['never-unblocked', /consumers lack PIN's block of local/, ({ history }) => history.pin.published.pop()],
+  ])('%s reports %s', (checker, violation, doctor) => {
+    const restored = restoredHistory();
+    doctor(restored);
+    expect(check(restored.history)[checker]).toContainEqual(expect.stringMatching(violation));
+  });
+});
+
+test.each(Object.keys(CUTS))('the comparison can still be cut out of %s', (file) => {
+  const source = readFileSync(join(checkout, file), 'utf8');
+  expect(cutComparison(file, source)).not.toBe(source);
+  expect(() => cutComparison(file, '')).toThrow(/no longer has/);
 });

@@ -1,44 +1,47 @@
 import { join } from 'node:path';
+import { checkout } from '../services/host.ts';
+import { freePort } from '../services/ports.ts';
 import type { RunningCli } from '../support/cli.ts';
 import type { Deployment } from '../support/deployment.ts';
+import { until } from '../support/until.ts';
 import type { Exit } from './history.ts';
 
 const WORKERS = 3;
+export const ADMIN_TOKEN = 'chaos-admin-token';
+
+export type Worker = RunningCli & { url: string };
 
 /** The worker processes, and how each of them ended. */
 export class Crew {
   readonly exits: Exit[] = [];
-  /** How often each outcome was logged. */
-  readonly outcomes: Record<string, number> = {};
   readonly #deployment: Deployment;
-  readonly #script: string;
-  /** Running, and under no fault. */
-  readonly #healthy = new Set<RunningCli>();
-  readonly #asked = new Map<RunningCli, Exit['asked']>();
-  readonly #linesRead = new Map<RunningCli, number>();
-  #dismissed = false;
+  readonly #env: Record<string, string>;
+  /** Started, and under no fault. */
+  readonly #healthy = new Set<Worker>();
+  readonly #asked = new Map<Worker, Exit['asked']>();
 
-  constructor(deployment: Deployment, script: string) {
+  constructor(deployment: Deployment, env: Record<string, string>) {
     this.#deployment = deployment;
-    this.#script = script;
-    for (let count = 0; count < WORKERS; count++) this.#hire();
+    // A log line for each event would cost more than handling it.
+    this.#env = { LOG_LEVEL: 'warn', ADMIN_TOKEN, ...env };
   }
 
-  async started(): Promise<void> {
-    await Promise.all([...this.#healthy].map((worker) => worker.waitForLog('worker started')));
+  async start(): Promise<void> {
+    await Promise.all(Array.from({ length: WORKERS }, () => this.#hire()));
+    if (this.exits[0]) throw new Error(`A worker did not start:\n${this.exits[0].log}`);
   }
 
-  /** The healthy workers that have committed a batch since the last call. */
-  busy(): RunningCli[] {
-    return [...this.#healthy].filter((worker) => this.#countOutcomes(worker) > 0);
+  get healthy(): Worker[] {
+    return [...this.#healthy];
   }
 
-  /** How many outcomes have been counted, with those of records that were read again. */
-  get handled(): number {
-    return Object.values(this.outcomes).reduce((sum, count) => sum + count, 0);
+  /** Rejects with the answer of a worker that is not. */
+  async allReady(): Promise<void> {
+    for (const answer of await Promise.all(this.healthy.map(readiness)))
+      if (!answer.ready) throw new Error(JSON.stringify(answer));
   }
 
-  async freeze(worker: RunningCli, during: Promise<void>): Promise<void> {
+  async freeze(worker: Worker, during: Promise<void>): Promise<void> {
     this.#healthy.delete(worker);
     worker.signal('SIGSTOP');
     await during;
@@ -46,31 +49,23 @@ export class Crew {
     if (worker.isRunning()) this.#healthy.add(worker);
   }
 
-  async replace(worker: RunningCli, signal: NonNullable<Exit['asked']>): Promise<void> {
+  async replace(worker: Worker, signal: NonNullable<Exit['asked']>): Promise<void> {
     await this.#end(worker, signal);
-    this.#hire();
+    await this.#hire();
   }
 
   lastErrors(): string[] {
-    return [...this.#healthy].flatMap(({ logs }) => {
+    return this.healthy.flatMap(({ logs }) => {
       const line = logs.findLast(({ level }) => level === 'error');
       return line ? [JSON.stringify(line)] : [];
     });
   }
 
-  /** Stops them all for good. */
   async dismiss(): Promise<void> {
-    this.#dismissed = true;
-    const stop = (worker: RunningCli) =>
-      // A process that is still loading has no signal handler yet.
-      worker.waitForLog('worker started').then(
-        () => this.#end(worker, 'SIGTERM'),
-        () => worker.kill(),
-      );
-    await Promise.all([...this.#healthy].map(stop));
+    await Promise.all(this.healthy.map((worker) => this.#end(worker, 'SIGTERM')));
   }
 
-  async #end(worker: RunningCli, signal: NonNullable<Exit['asked']>): Promise<void> {
+  async #end(worker: Worker, signal: NonNullable<Exit['asked']>): Promise<void> {
     this.#healthy.delete(worker);
     this.#asked.set(worker, signal);
     worker.signal(signal);
@@ -79,23 +74,21 @@ export class Crew {
     clearTimeout(overdue);
   }
 
-  /** Returns how many are new. */
-  #countOutcomes(worker: RunningCli): number {
-    const fresh = worker.logs.slice(this.#linesRead.get(worker)).filter(({ outcome }) => outcome);
-    this.#linesRead.set(worker, worker.logs.length);
-    for (const { outcome } of fresh) this.outcomes[outcome] = (this.outcomes[outcome] ?? 0) + 1;
-    return fresh.length;
-  }
-
-  #hire(): void {
-    if (this.#dismissed) return;
-    const env = { LOG_LEVEL: 'info', NODE_COMPILE_CACHE: join(this.#deployment.folder, 'compiled') };
-    const worker = this.#deployment.startWorker([], { script: this.#script, env });
-    this.#healthy.add(worker);
+  async #hire(): Promise<void> {
+    const port = await freePort();
+    // From source, since the workloads import the engine's source too.
+    const options = { script: join(checkout, 'identity/bin.ts'), env: { ...this.#env, HTTP_PORT: String(port) } };
+    const worker = { ...this.#deployment.startWorker([], options), url: `http://127.0.0.1:${port}` };
     void worker.exited.then(({ code, signal, stderr }) => {
       this.#healthy.delete(worker);
-      this.#countOutcomes(worker);
-      this.exits.push({ asked: this.#asked.get(worker), code, signal, lastWords: stderr.slice(-1500) });
+      this.exits.push({ asked: this.#asked.get(worker), code, signal, log: stderr });
     });
+    const hasStarted = async () => !worker.isRunning() || (await readiness(worker)).phase === 'running';
+    await until('a worker to start', hasStarted, { timeout: 180_000, interval: 200 });
+    if (worker.isRunning()) this.#healthy.add(worker);
   }
+}
+
+async function readiness({ url }: Worker) {
+  return (await (await fetch(`${url}/readyz`)).json()) as { ready: boolean; phase: string };
 }

@@ -1,13 +1,14 @@
 import type { ScratchDatabase } from '../support/database.ts';
 import type { Effects, Row } from './history.ts';
 import type { Holder } from './stream.ts';
+import { REPLICA_SCHEMAS } from './topologies.ts';
 
 /** Leaves out what differs between two correct runs: generated ids, the server's clock and counts of tries. */
 const TABLES = {
   companies: `SELECT id AS key, type, name, slug, logo_file_id, legal_name, inn, kpp, ogrn, legal_address, status,
-    suspend_reason, deleted_at, version::int, replica_version::int, last_synced_at FROM identity.companies`,
+    suspend_reason, deleted_at, version::float8, replica_version::int, last_synced_at FROM identity.companies`,
   users: `SELECT id AS key, company_id, first_name, last_name, middle_name, phone_number, email, email_confirmed_at,
-    status, block_reason, blocked_at, deleted_at, version::int, access_version::int, replica_version::int, last_synced_at
+    status, block_reason, blocked_at, deleted_at, version::float8, access_version::float8, replica_version::int, last_synced_at
     FROM identity.users`,
   role_assignments: `SELECT user_id || '/' || scope_type AS key, company_id, project_id, status, revoked_at,
     revoke_reason, revoked_by_event_id, version::int FROM identity.role_assignments`,
@@ -22,8 +23,20 @@ const LETTERS = `SELECT pipeline || '/' || record_partition || '@' || record_off
 export async function readDatabase(db: ScratchDatabase): Promise<Pick<Effects, 'tables' | 'letters' | 'inbox'>> {
   const tables: Effects['tables'] = {};
   for (const [name, query] of Object.entries(TABLES)) tables[name] = (await db.rows(query)).map(withTimesAsText);
-  const inbox = await db.rows(`SELECT replace(id::text, '-', '') AS id FROM pin_stream.inbox`);
-  return { tables, letters: await db.rows(LETTERS), inbox: new Set(inbox.map(({ id }) => id)) };
+  return { tables, letters: await db.rows(LETTERS), inbox: await readMarks(db, 'pin_stream.inbox') };
+}
+
+export async function readMarks(db: ScratchDatabase, table: string): Promise<Set<string>> {
+  return new Set((await db.rows(`SELECT replace(id::text, '-', '') AS id FROM ${table}`)).map(({ id }) => id));
+}
+
+export async function readReplicas(db: ScratchDatabase): Promise<Record<string, Row[]>> {
+  const replicas: Record<string, Row[]> = {};
+  for (const [consumer, schema] of Object.entries(REPLICA_SCHEMAS)) {
+    const rows = await db.rows(`SELECT * FROM ${schema}.identity_users`);
+    replicas[consumer] = rows.map(({ user_id, version, ...rest }) => ({ key: user_id, version: +version, ...rest }));
+  }
+  return replicas;
 }
 
 function withTimesAsText(row: Row): Row {
@@ -46,11 +59,31 @@ export async function addHolders(db: ScratchDatabase, holders: Holder[]): Promis
   );
 }
 
-/** From now on, each DLQ row that commits to the outbox leaves a row in `dlq_rows`. */
-export async function watchDlqRows(db: ScratchDatabase): Promise<void> {
+export async function addPinUsers(db: ScratchDatabase, userIds: string[]): Promise<void> {
+  await db.rows(
+    `INSERT INTO identity.users (id, type, first_name, last_name, phone_number, status)
+     SELECT id, 'DeveloperManager', 'Local', '', id, 'Active' FROM unnest($1::uuid[]) AS id`,
+    [userIds],
+  );
+}
+
+/**
+ * From now on, each DLQ row that commits to the outbox leaves a row in `dlq_rows`, and each event that is handled while
+ * identity recovers leaves one in `withheld`. A restore takes both tables back along with what they record.
+ */
+export async function watchWrites(db: ScratchDatabase): Promise<void> {
+  const noteWithheld = (table: string) => `CREATE TRIGGER note_withheld AFTER INSERT ON pin_stream.${table}
+    REFERENCING NEW TABLE AS added FOR EACH STATEMENT EXECUTE FUNCTION note_withheld()`;
   await db.rows(`CREATE TABLE dlq_rows ();
     CREATE FUNCTION note_dlq_row() RETURNS trigger LANGUAGE plpgsql
       AS 'BEGIN INSERT INTO dlq_rows DEFAULT VALUES; RETURN NULL; END';
     CREATE TRIGGER note_dlq_row AFTER INSERT ON pin_stream.outbox_bundles
-      FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row()`);
+      FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row();
+    CREATE TABLE withheld (id uuid);
+    CREATE FUNCTION note_withheld() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      INSERT INTO withheld SELECT id FROM added
+      WHERE EXISTS (SELECT FROM pin_stream.recoveries WHERE topology IN ('talent-sync', 'chessboard-scopes'));
+      RETURN NULL;
+    END $$;
+    ${noteWithheld('inbox')}; ${noteWithheld('dead_letters')}`);
 }

@@ -2,19 +2,27 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { APPLICATION_NAME } from '../../core/database.ts';
 import type { Random } from '../../identity/samples/random.ts';
+import { CHESSBOARD_PROJECTS } from '../../identity/topics.ts';
+import type { Backup } from '../services/backup.ts';
 import type { Service, ServiceName } from '../services/service.ts';
-import type { RunningCli } from '../support/cli.ts';
-import type { ScratchDatabase } from '../support/database.ts';
-import type { Crew } from './crew.ts';
-
-/** In milliseconds: the session, the relay's lease, and every timeout of a worker. */
-export const PATIENCE = 2000;
+import type { Deployment } from '../support/deployment.ts';
+import type { Crew, Worker } from './crew.ts';
+import type { Feeder } from './feeder.ts';
+import type { Message } from './history.ts';
+import { remakeTopic } from './remake-topic.ts';
+import { TICKS } from './workloads/counters.ts';
 
 export interface Scene extends Record<ServiceName, Service> {
-  db: ScratchDatabase;
+  deployment: Deployment;
   crew: Crew;
-  /** A worker that is busy now. */
-  victim: RunningCli;
+  feeder: Feeder;
+  /** What the deleted topics held. */
+  deleted: Message[];
+  /** In milliseconds. */
+  patience: number;
+  victim: Worker;
+  /** There is one whenever a restore strikes. */
+  backup: Backup | undefined;
 }
 
 /** Strikes at once, and resolves when it has healed. `length` runs from 0 to 1. */
@@ -31,22 +39,22 @@ const outage =
 /** Some freezes outlast the workers' timeouts, and some do not. */
 const freeze =
   (name: ServiceName): Strike =>
-  async ({ [name]: server }, length) => {
+  async ({ [name]: server, patience }, length) => {
     await server.freeze();
-    await sleep(PATIENCE * (0.75 + length));
+    await sleep(patience * (0.75 + length));
     await server.thaw();
   };
 
 export const FAULTS = {
   'worker killed': ({ crew, victim }) => crew.replace(victim, 'SIGKILL'),
   'worker stopped': ({ crew, victim }) => crew.replace(victim, 'SIGTERM'),
-  'worker frozen': ({ crew, victim }, length) => crew.freeze(victim, sleep(PATIENCE * (1.25 + length))),
+  'worker frozen': ({ crew, victim, patience }, length) => crew.freeze(victim, sleep(patience * (1.25 + length))),
   'postgres stopped': outage('postgres', 'stop'),
   'postgres killed': outage('postgres', 'kill'),
   'postgres frozen': freeze('postgres'),
-  'postgres disconnected': ({ db }) =>
+  'postgres disconnected': ({ deployment: { db } }) =>
     db.rows('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', [APPLICATION_NAME]),
-  async 'postgres read-only'({ db }, length) {
+  async 'postgres read-only'({ deployment: { db } }, length) {
     const setReadOnly = async (value: string) => {
       await db.rows(`ALTER SYSTEM SET default_transaction_read_only = ${value}`);
       await db.rows('SELECT pg_reload_conf()');
@@ -55,6 +63,10 @@ export const FAULTS = {
     await sleep(500 + length * 1000);
     await setReadOnly('off');
   },
+  'postgres restored': ({ backup }) => backup!.replaceDatabase(),
+  'postgres restored in place': ({ backup }) => backup!.replaceTables(),
+  'topic of projects made again': (scene) => remakeTopic(scene, CHESSBOARD_PROJECTS),
+  'topic of counters made again': (scene) => remakeTopic(scene, TICKS),
   'kafka stopped': outage('kafka', 'stop'),
   'kafka killed': outage('kafka', 'kill'),
   'kafka frozen': freeze('kafka'),
@@ -67,7 +79,10 @@ export const FAULTS = {
 } satisfies Record<string, Strike>;
 
 export type Fault = keyof typeof FAULTS;
-export const targetOf = (fault: Fault) => fault.split(' ')[0] as ServiceName | 'worker';
+export const isRestore = (fault: Fault) => fault.startsWith('postgres restored');
+export const isRemake = (fault: Fault) => fault.endsWith('made again');
+/** What the fault needs to itself. */
+export const targetsOf = (fault: Fault) => (isRemake(fault) ? ['kafka', 'postgres'] : [fault.split(' ')[0]!]);
 
 const EXTRA_CARDS: Fault[] = [
   'worker killed',
@@ -77,9 +92,12 @@ const EXTRA_CARDS: Fault[] = [
   'worker frozen',
   'worker stopped',
   'postgres disconnected',
+  'worker killed',
 ];
 
-/** Twenty faults: every kind, except that Kafka, which is slow to start, is either stopped or killed. */
+export const DECK_SIZE = Object.keys(FAULTS).length - 1 + EXTRA_CARDS.length;
+
+/** Every kind of fault, except that Kafka, which is slow to start, is either stopped or killed. */
 function shuffledDeck(random: Random): Fault[] {
   const spared = random.pick(['kafka stopped', 'kafka killed']);
   const cards = [...(Object.keys(FAULTS) as Fault[]).filter((fault) => fault !== spared), ...EXTRA_CARDS];
@@ -93,7 +111,8 @@ export function* rounds(random: Random): Generator<Fault[], never> {
     while (deck.length > 0) {
       const round: Fault[] = [];
       for (let size = random.pick([1, 2, 2, 3]); size > 0; size--) {
-        const next = deck.findIndex((fault) => !round.map(targetOf).includes(targetOf(fault)));
+        const taken = round.flatMap(targetsOf);
+        const next = deck.findIndex((fault) => !targetsOf(fault).some((target) => taken.includes(target)));
         if (next >= 0) round.push(...deck.splice(next, 1));
       }
       yield round;

@@ -1,4 +1,5 @@
 import type { Offsets } from '../support/kafka.ts';
+import type { Holder } from './stream.ts';
 
 /** A record as text, under its topic's declared name. */
 export interface Message {
@@ -31,7 +32,17 @@ export interface History {
   actual: Effects;
   /** The effects of the same input, taken one event at a time. */
   expected: Effects;
-  /** DLQ rows ever committed to the outbox. In Kafka, a second one looks like a harmless repeat. */
+  holders: Holder[];
+  /** What the operator did, and what came of it. These users are no part of `actual` or `expected`. */
+  pin: { changes: Change[]; published: Sent[]; users: Row[] };
+  /** By consumer, the users that it holds. */
+  replicas: Record<string, Row[]>;
+  counters: Row[];
+  accounts: Row[];
+  restores: number;
+  /** The inbox marks and dead letters' ids that the final database got while identity was recovering. */
+  withheld: Set<string>;
+  /** DLQ rows that the final database ever had in its outbox. In Kafka, a second one looks like a harmless repeat. */
   dlqRowsWritten: number;
   unsentEvents: number;
   offsets: { topic: string; committed: Offsets; ends: Offsets }[];
@@ -45,7 +56,15 @@ export interface Exit {
   asked?: 'SIGTERM' | 'SIGKILL';
   code: number | null;
   signal: string | null;
-  lastWords: string;
+  log: string;
+}
+
+/** A request to the admin API that was answered with success. */
+export interface Change {
+  userId: string;
+  action: 'block' | 'unblock';
+  askedAt: number;
+  doneAt: number;
 }
 
 /** Gives one line for each violation. */
@@ -53,6 +72,12 @@ export type Checker = (history: History) => Iterable<string>;
 
 export const positionOf = ({ topic, partition, offset }: Pick<Message, 'topic' | 'partition' | 'offset'>) =>
   `${topic}/${partition}@${offset}`;
+
+/** Whether no input caused it: a recovery or the operator published it. */
+export const isAnnouncement = ({ headers }: Sent) => headers.CorrelationId === headers.MessageId;
+
+/** A recovery raises versions to the time in milliseconds, which no count of events reaches. */
+export const isRaised = (version: unknown) => Number(version) > 1e12;
 
 /** Names a published event across runs, whose `MessageId`s differ. One cause publishes a type once for a key. */
 export const effectOf = ({ key, headers }: Sent) => `${headers.EventType} of ${key} caused by ${headers.CorrelationId}`;

@@ -1,43 +1,78 @@
+import { Redis } from 'ioredis';
 import { chessboardScopes } from '../../identity/chessboard-scopes/topology.ts';
+import { gatewayUsers } from '../../identity/consumers/topologies.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
-import { ACCESS, CHESSBOARD_PROJECTS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../../identity/topics.ts';
+import { ACCESS, COMPANIES, USERS } from '../../identity/topics.ts';
+import { inboxId } from '../../state/inbox.ts';
 import type { Deployment } from '../support/deployment.ts';
 import { until } from '../support/until.ts';
-import { readDatabase } from './database.ts';
-import type { History, Message } from './history.ts';
+import { readDatabase, readMarks, readReplicas } from './database.ts';
+import type { Message, Row } from './history.ts';
+import type { Operator } from './operator.ts';
+import { READER_OF, READINGS, REPLICA_SCHEMAS } from './topologies.ts';
 
-const READERS = {
-  [TALENT_TENANTS]: talentSync.name,
-  [TALENT_USERS]: talentSync.name,
-  [CHESSBOARD_PROJECTS]: chessboardScopes.name,
-};
+export async function readMessages({ read, prefix }: Deployment, topic: string): Promise<Message[]> {
+  return (await read(topic)).map(({ partition, offset, key, headers, value }) => {
+    headers['x-source-topic'] &&= headers['x-source-topic'].replace(`${prefix}.`, '');
+    return { topic, partition, offset, key, headers, value } as Message;
+  });
+}
 
-/** Reads what Kafka and Postgres hold. The input too: a producer that is interrupted may have repeated records. */
-export async function observe(deployment: Deployment): Promise<Omit<History, 'expected' | 'exits'>> {
-  const { db, kafka, topic, group, prefix } = deployment;
-  const readTopic = async (name: string) =>
-    (await deployment.read(name)).map(({ partition, offset, key, headers, value }) => {
-      headers['x-source-topic'] &&= headers['x-source-topic'].replace(`${prefix}.`, '');
-      return { topic: name, partition, offset, key, headers, value } as Message;
-    });
-  const read = async (...names: string[]) => (await Promise.all(names.map(readTopic))).flat();
+/**
+ * Reads what the servers hold. The input too, after that of `deleted` topics: a producer that is interrupted may have
+ * repeated records.
+ */
+export async function observe(deployment: Deployment, deleted: Message[], { userIds, changes }: Operator) {
+  const { db, kafka, topic, group } = deployment;
+  const read = async (...names: string[]) =>
+    (await Promise.all(names.map((name) => readMessages(deployment, name)))).flat();
   const readOffsets = async ([name, topology]: [string, string]) => ({
-    topic: name,
+    topic: `${topology} on ${name}`,
     committed: await kafka.committedOffsets(group(topology), topic(name)),
     ends: await kafka.endOffsets(topic(name)),
   });
 
-  const [input, published, dlq, stored] = await Promise.all([
-    read(...Object.keys(READERS)),
+  const [input, published, dlq, { tables, letters, inbox }, replicas, gateway] = await Promise.all([
+    read(...Object.keys(READER_OF)),
     read(COMPANIES, USERS, ACCESS),
     read(talentSync.deadLetterTopic, chessboardScopes.deadLetterTopic),
     readDatabase(db),
+    readReplicas(db),
+    readGateway(deployment.env.REDIS_URL!),
   ]);
+  // The replicas share the inbox, and the references know neither them nor the operator's users.
+  for (const { headers } of published.filter((sent) => sent.topic === USERS))
+    for (const consumer of Object.keys(REPLICA_SCHEMAS)) inbox.delete(inboxId(consumer, headers.MessageId!));
+  const byOwner = <Keyed extends { key: string }>(all: Keyed[]) => ({
+    pin: [],
+    other: [],
+    ...Object.groupBy(all, ({ key }) => (userIds.includes(key) ? 'pin' : 'other')),
+  });
+  const [events, users] = [byOwner(published), byOwner(tables.users!)];
+
   return {
-    input,
-    actual: { published, dlq, ...stored },
+    input: [...deleted, ...input],
+    actual: { published: events.other, dlq, letters, inbox, tables: { ...tables, users: users.other } },
+    pin: { changes, published: events.pin, users: users.pin },
+    replicas: { ...replicas, [gatewayUsers.name]: gateway },
+    counters: await db.rows('SELECT * FROM counters'),
+    accounts: await db.rows('SELECT * FROM accounts'),
+    withheld: await readMarks(db, 'withheld'),
     dlqRowsWritten: await db.count('dlq_rows'),
     unsentEvents: await db.count('pin_stream.outbox'),
-    offsets: await until("the groups' offsets", () => Promise.all(Object.entries(READERS).map(readOffsets))),
+    offsets: await until("the groups' offsets", () => Promise.all(READINGS.map(readOffsets))),
   };
+}
+
+async function readGateway(url: string): Promise<Row[]> {
+  const [redis, prefix] = [new Redis(url), 'gateway:user:'];
+  const readUser = async (name: string) => {
+    const { status, version } = await redis.hgetall(name);
+    return { key: name.slice(prefix.length), status, version: Number(version) };
+  };
+  try {
+    return await Promise.all((await redis.keys(`${prefix}*`)).map(readUser));
+  } finally {
+    redis.disconnect();
+  }
 }

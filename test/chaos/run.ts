@@ -1,16 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { hash, Random } from '../../identity/samples/random.ts';
+import { checkout } from '../services/host.ts';
 import { serviceNames, type Service, type ServiceName } from '../services/service.ts';
 import { startService } from '../services/start.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
 import { Crew } from './crew.ts';
-import { addHolders, watchDlqRows } from './database.ts';
-import { PATIENCE, type Fault } from './faults.ts';
+import { addHolders, addPinUsers, watchWrites } from './database.ts';
+import { isRestore, type Fault } from './faults.ts';
 import { Feeder } from './feeder.ts';
-import type { History } from './history.ts';
+import type { History, Message } from './history.ts';
 import { observe } from './observe.ts';
+import { Operator } from './operator.ts';
+import { whileProgressing } from './progress.ts';
 import { modelEffects } from './reference/model.ts';
 import { replayedEffects } from './reference/replay.ts';
-import { runStorm, STALL_TIMEOUT } from './storm.ts';
+import { runStorm } from './storm.ts';
 import { planStream, type Stream } from './stream.ts';
+import { READINGS } from './topologies.ts';
+import { ticks } from './workloads/counters.ts';
+import { transfers } from './workloads/transfers.ts';
 
 export interface ChaosOptions {
   seed: number;
@@ -18,38 +28,47 @@ export interface ChaosOptions {
   events: number;
   faults: number;
   minutes: number;
-  /** The script that the workers run. */
-  cli: string;
+  /** In seconds: the session, the relay's lease, and every timeout of a worker. */
+  patience: number;
+  /** Breaks the workers on purpose. */
+  withoutComparison?: boolean;
   reference: 'model' | 'replay';
-  log(line: string): void;
+  log: (line: string) => void;
 }
 
 type Servers = Record<ServiceName, Service>;
 
-function shortDelays(maxEvents: number) {
-  const patience = `${PATIENCE}ms`;
+/** Of the events. */
+const SHARES = { identity: 0.5, ticks: 0.3, transfers: 0.2 };
+/** Idle workers compare their positions once a second. */
+const NOTICE_MS = 2000;
+
+function configFor(maxEvents: number, seconds: number) {
+  const patience = `${seconds}s`;
   // Waiting events are retried under the faults, and none expires: that would make the result depend on timing.
-  const topology = { batch: { maxEvents }, waitDelays: ['2s', '1d'] };
+  const topology = { enabled: true, batch: { maxEvents }, waitDelays: ['2s', '1d'] };
   return {
+    module: join(checkout, 'test/chaos/workloads/index.ts'),
     kafka: { sessionTimeout: patience, requestTimeout: patience },
     postgres: { connectTimeout: patience, statementTimeout: patience, idleTransactionTimeout: patience },
     redis: { timeout: '500ms' },
     outbox: { lease: patience },
     retry: { min: '50ms', max: '400ms' },
-    shutdownTimeout: '5s',
-    topologies: { 'talent-sync': topology, 'chessboard-scopes': topology },
+    shutdownTimeout: `${seconds * 2.5}s`,
+    topologies: Object.fromEntries(READINGS.map(([, name]) => [name, topology])),
   };
 }
 
 /** One whole run, on servers of its own. */
 export async function runChaos(options: ChaosOptions) {
-  const starts = serviceNames.map((name) => startService(name));
+  // `pg_dump` must be as new as the server.
+  const starts = serviceNames.map((name) => startService(name, name === 'postgres' ? 'native' : undefined));
   let deployment: Deployment | undefined;
   try {
     const [[kafka, postgres, redis], stream] = await Promise.all([
       Promise.all(starts),
       // Once Kafka is under way, planning costs no wall time.
-      starts[1]!.then(() => planStream(options.seed, options.events)),
+      starts[1]!.then(() => planStream(options.seed, Math.ceil(options.events * SHARES.identity))),
     ]);
     const servers = { kafka, postgres, redis } as Servers;
     // A small stream gets small batches, so that it too keeps the workers busy.
@@ -58,7 +77,7 @@ export async function runChaos(options: ChaosOptions) {
       brokers: servers.kafka.url,
       postgres: servers.postgres.url,
       redis: servers.redis.url,
-      config: shortDelays(maxEvents),
+      config: configFor(maxEvents, options.patience),
     });
     options.log('the servers are up');
     return await runOn(deployment, servers, stream, { ...options, topUp: maxEvents * 6 });
@@ -76,35 +95,61 @@ async function runOn(
   options: ChaosOptions & { topUp: number },
 ) {
   const { db } = deployment;
-  const crew = new Crew(deployment, options.cli);
-  await deployment.produce(stream.founding);
-  await crew.started();
-  await deployment.settled(STALL_TIMEOUT);
+  const { seed, events, log } = options;
+  const breaker = pathToFileURL(join(checkout, 'test/chaos/without-comparison.ts')).href;
+  const crew = new Crew(deployment, options.withoutComparison ? { NODE_OPTIONS: `--import=${breaker}` } : {});
+  const operator = new Operator(seed, crew, db);
+  await Promise.all([deployment.produce(stream.founding), crew.start()]);
+  await whileProgressing(db, 'the founding companies', () => deployment.settled(0));
   await addHolders(db, stream.holders);
-  await watchDlqRows(db);
+  await addPinUsers(db, operator.userIds);
+  await watchWrites(db);
 
-  const faults: Fault[] = [];
-  const feeder = new Feeder(deployment, stream.rest);
+  const [faults, deleted] = [[] as Fault[], [] as Message[]];
+  const feeder = new Feeder(deployment, [
+    { planned: Math.ceil(events * SHARES.identity), records: stream.rest },
+    { planned: Math.ceil(events * SHARES.ticks), records: ticks(new Random(hash(seed, 205))) },
+    { planned: Math.ceil(events * SHARES.transfers), records: transfers(new Random(hash(seed, 206))) },
+  ]);
   const onStrike = (round: Fault[]) => {
     faults.push(...round);
-    options.log(round.join(' + '));
+    log(round.join(' + '));
   };
-  let stall = await runStorm({ ...options, deployment, feeder, scene: { ...servers, db, crew }, onStrike });
-  options.log('every fault has healed');
-  stall ??= await deployment.settled(STALL_TIMEOUT + feeder.asked).then(
-    () => undefined,
-    (error: Error) => error.message,
-  );
-  stall &&= [stall, ...crew.lastErrors()].join('\n');
-  options.log('stopping the workers');
+  let stall: string | undefined;
+  try {
+    const scene = { ...servers, deployment, crew, feeder, deleted, patience: options.patience * 1000 };
+    await runStorm({ ...options, scene, operator, onStrike });
+    log('every fault has healed');
+    await settle(deployment, crew);
+  } catch (error) {
+    stall = [(error as Error).message, ...crew.lastErrors()].join('\n');
+  }
+  log('stopping the workers');
   await crew.dismiss();
 
-  options.log('reading Kafka and Postgres');
-  const observed = await observe(deployment);
+  log('reading the servers');
+  const observed = await observe(deployment, deleted, operator);
   const expected =
     options.reference === 'model'
       ? modelEffects(observed.input, stream.holders)
       : await replayedEffects(observed.input, stream, servers.postgres.url);
-  const history: History = { ...observed, expected, stall, exits: crew.exits };
-  return { history, faults, stream, outcomes: crew.outcomes };
+  const restores = faults.filter(isRestore).length;
+  const history: History = { ...observed, expected, restores, holders: stream.holders, stall, exits: crew.exits };
+  return { history, faults };
+}
+
+/** Takes the workers at their word: they are done once they have been ready with no lag for long enough to notice a loss. */
+function settle(deployment: Deployment, crew: Crew) {
+  const look = async () => {
+    await crew.allReady();
+    await deployment.settled(0);
+    await crew.allReady();
+  };
+  const staysSettled = async () => {
+    await look();
+    await sleep(NOTICE_MS);
+    await look();
+    return true;
+  };
+  return whileProgressing(deployment.db, 'the workers to be ready with no lag', staysSettled, 500);
 }

@@ -1,10 +1,15 @@
 import type { Checker, History } from '../history.ts';
 import { caughtUp } from './caught-up.ts';
+import { exactBalances } from './exact-balances.ts';
+import { exactCounters } from './exact-counters.ts';
 import { keysInOrder } from './keys-in-order.ts';
+import { neverUnblocked } from './never-unblocked.ts';
 import { nothingDoubled } from './nothing-doubled.ts';
 import { nothingLost } from './nothing-lost.ts';
+import { replicasAgree } from './replicas-agree.ts';
 import { sameDeadLetters } from './same-dead-letters.ts';
 import { sameResult } from './same-result.ts';
+import { trueRecovery } from './true-recovery.ts';
 import { workersStayUp } from './workers-stay-up.ts';
 
 const CHECKERS: Record<string, Checker> = {
@@ -13,6 +18,11 @@ const CHECKERS: Record<string, Checker> = {
   'keys-in-order': keysInOrder,
   'same-result': sameResult,
   'same-dead-letters': sameDeadLetters,
+  'true-recovery': trueRecovery,
+  'never-unblocked': neverUnblocked,
+  'replicas-agree': replicasAgree,
+  'exact-counters': exactCounters,
+  'exact-balances': exactBalances,
   'caught-up': caughtUp,
   'workers-stay-up': workersStayUp,
 };

@@ -1,0 +1,56 @@
+import { writeFileSync } from 'node:fs';
+import { tableLines } from '../../core/text.ts';
+import type { Tally } from './campaign.ts';
+import { check } from './checkers/index.ts';
+import { isRemake, type Fault } from './faults.ts';
+import { isAnnouncement, type History } from './history.ts';
+
+const EXAMPLES = 3;
+
+export const tallyText = ({ events, faults, restores, remakes, violations }: Tally) =>
+  `${events} events, ${faults} faults (${restores} restores, ${remakes} topics made again), ${violations} violations`;
+
+/** Checks a run, and says what it did and what was found. */
+export function reportOn(history: History, faults: Fault[]): { tally: Tally; lines: string[] } {
+  const violations = Object.entries(check(history));
+  const { published, letters } = history.actual;
+  const distinct = [...new Map(published.map((sent) => [sent.headers.MessageId, sent])).values()];
+  const counted = (names: string[]) =>
+    [...Map.groupBy(names.toSorted(), String)].map(([name, all]) => [all.length, name]);
+  const tally = {
+    events: history.input.length,
+    faults: faults.length,
+    restores: history.restores,
+    remakes: faults.filter(isRemake).length,
+    violations: violations.reduce((sum, [, found]) => sum + found.length, 0),
+  };
+  const amounts = [
+    ...counted(history.input.map(({ topic }) => `records of ${topic}`)),
+    [history.pin.changes.length, 'blocks and unblocks in PIN'],
+    [distinct.length, 'events published'],
+    [distinct.filter(isAnnouncement).length, 'of those by a recovery'],
+    [published.length - distinct.length, 'repeats of published events'],
+    [letters.length, 'dead letters'],
+  ];
+  const lines = [
+    ...tableLines(['COUNT', 'FAULT'], counted(faults)),
+    '',
+    ...tableLines(['COUNT', 'WORK'], amounts),
+    '',
+    ...tableLines(
+      ['VIOLATIONS', 'CHECKER'],
+      violations.map(([checker, { length }]) => [length, checker]),
+    ),
+    '',
+    ...violations.flatMap(([checker, found]) =>
+      found.slice(0, EXAMPLES).flatMap((text) => `${checker}: ${text}`.split('\n')),
+    ),
+  ];
+  return { tally, lines };
+}
+
+/** One JSON line for each record and each of the operator's changes, and the workers' logs, for `grep`. */
+export function saveEvidence(file: string, { input, actual, pin, exits }: History): void {
+  const records = [...input, ...actual.published, ...pin.published, ...pin.changes].map((it) => JSON.stringify(it));
+  writeFileSync(file, [...records, ...exits.map(({ log }) => log)].join('\n'));
+}
