@@ -16,7 +16,7 @@ export type { Decision } from './operators/decision.ts';
 export { decode, type EventOf } from './operators/decode.ts';
 export { dedupe } from './operators/dedupe.ts';
 export { enrich } from './operators/enrich.ts';
-export { fanOut, type Outgoing } from './operators/fan-out.ts';
+export { fanOut, type Outgoing, type Tombstone } from './operators/fan-out.ts';
 export { guid } from './codec/guid.ts';
 export { decimal } from './codec/decimal.ts';
 export { int64 } from './codec/int64.ts';

@@ -8,7 +8,7 @@ import { stringify } from '../codec/json.ts';
 import { stage, type StateTypes } from './stage.ts';
 
 /** An event to publish. Its id, time, correlation id and trace context come from the event that caused it. */
-export type Outgoing<Topic extends string = string> = {
+export interface Outgoing<Topic extends string = string> {
   readonly topic: Topic;
   /** The record's key and its `AggregateId`. */
   readonly key: string;
@@ -20,25 +20,23 @@ export type Outgoing<Topic extends string = string> = {
   readonly headers?: Readonly<Record<string, string | undefined>>;
   /** It passes a long outbox, together with the earlier events of its key. For rare events: finding those is costly. */
   readonly urgent?: boolean;
-} & (
-  | {
-      /** Written as JSON; a bigint becomes a number. */
-      readonly payload: object;
-      readonly tombstone?: false;
-    }
-  | {
-      /** The record has a null value, which deletes its key from a compacted topic. */
-      readonly tombstone: true;
-      readonly payload?: undefined;
-    }
-);
+  /** Written as JSON; a bigint becomes a number. */
+  readonly payload: object;
+  readonly tombstone?: false;
+}
+
+/** Published like an `Outgoing`, with a null value, which deletes its key from a compacted topic. */
+export interface Tombstone<Topic extends string = string> extends Omit<Outgoing<Topic>, 'payload' | 'tombstone'> {
+  readonly tombstone: true;
+  readonly payload?: undefined;
+}
 
 const OWN_HEADER = /^(MessageId|EventType|ContractVersion|AggregateId|AggregateType)$/i;
 
 /** Turns each domain event into any number of events on `topics`. They commit with the state, through the outbox. */
 export function fanOut<Event extends StreamEvent & StateTypes & Raising<unknown>, const Topic extends string>(
   topics: readonly Topic[],
-  publish: (raised: Event['raised'][number], cause: NoInfer<Event>) => readonly Outgoing<NoInfer<Topic>>[],
+  publish: (raised: Event['raised'][number], cause: NoInfer<Event>) => readonly (Outgoing<NoInfer<Topic>> | Tombstone<NoInfer<Topic>>)[],
 ): MonoTypeOperatorFunction<Event> {
   return stage({ name: 'fanOut', subjects: topics }, (event: Event, delivery) => {
     const events: OutboxEvent[] = [];
@@ -78,7 +76,7 @@ function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
 }
 
 function toOutboxEvent(
-  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more, urgent }: Outgoing,
+  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more, urgent }: Outgoing | Tombstone,
   inherited: string,
   { wire }: Delivery,
 ): OutboxEvent {

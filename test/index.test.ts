@@ -12,7 +12,7 @@ test('the public API is this, and stays under 50 names', () => {
   const values = `apply command compositeKey createCli decimal decode dedupe enrich fanOut guid HttpError int64 parsers pipeline plannedCommand Random rows startWorker table
     testTopology topology UsageError versionGuard`;
   const types = `BatchReport Context Decision EventOf Explain HoldUp LoadedState Migrations Outgoing Pipeline Route Row
-    Samples Sql State StreamEvent StreamRecord Table TestDriver TestRecord Topology`;
+    Samples Sql State StreamEvent StreamRecord Table TestDriver TestRecord Tombstone Topology`;
   expect(exported.toSorted()).toEqual(`${values} ${types}`.split(/\s+/).sort());
   expect(exported.length).toBeLessThan(50);
 });

@@ -12,7 +12,7 @@ import {
   topology,
   versionGuard,
 } from '@pin/stream';
-import type { Decision, EventOf, Row, State } from '@pin/stream';
+import type { Decision, EventOf, Outgoing, Row, State, Tombstone } from '@pin/stream';
 import { filter, map, tap } from 'rxjs';
 import { z } from 'zod';
 
@@ -163,3 +163,23 @@ pipeline('in', keyed, (records$) =>
     fanOut(['out'], () => [{ topic: 'out', key: 'a', type: 'T' }]),
   ),
 );
+
+export interface Shipment extends Outgoing<'out'> {
+  readonly type: 'Shipped';
+}
+export const payloadOf = (outgoing: Outgoing) => is<object>()(outgoing.payload);
+export const gone: Tombstone<'out'> = { topic: 'out', key: 'a', type: 'Gone', tombstone: true };
+
+const timed = { Set: z.object({ id: z.string() }), Due: z.object({ tries: z.number() }) };
+const at = new Date();
+export const scheduling = pipeline('in', keyed, (records$) =>
+  records$.pipe(
+    decode(timed),
+    apply(() => ({ outcome: 'set', schedule: [{ name: 'a', at, type: 'Due', payload: { tries: 1 } }], cancel: ['b'] })),
+  ),
+);
+export const mixed: Decision<never, never, EventOf<typeof timed>> = {
+  outcome: 'set',
+  // @ts-expect-error: the payload of another type
+  schedule: [{ name: 'a', at, type: 'Due', payload: { id: 'x' } }],
+};
