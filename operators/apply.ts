@@ -11,19 +11,21 @@ export interface Raising<Raised> {
 
 /**
  * Decides each event by a pure rule, which sees the state as the event before it left it. A rule may run again for
- * one event, and only what it returns has any effect.
+ * one event, and only what it returns has any effect. `timers` may name the types that it schedules, which are then
+ * checked at start-up and shown by `describe`.
  */
 export function apply<Event extends StreamEvent & StateTypes, Raised = never>(
   rule: (event: NoInfer<Event>, state: ViewOf<Event>) => Decision<ChangeOf<Event>, Raised, NoInfer<Event>>,
+  { timers }: { readonly timers?: readonly NoInfer<Event>['type'][] } = {},
 ): OperatorFunction<Event, Event & Raising<Raised>> {
-  return stage({ name: 'apply' }, (event: Event, delivery) => {
+  return stage({ name: 'apply', subjects: timers }, (event: Event, delivery) => {
     const decision = rule(event, delivery.view);
     if (!('outcome' in decision || 'reject' in decision || 'waitFor' in decision)) {
       throw new TypeError('A rule must return { outcome }, { reject } or { waitFor }, and not a promise');
     }
     delivery.decision = decision;
     if ('waitFor' in decision) return undefined;
-    if (decision.schedule || decision.cancel) delivery.timerChanges = timerChangesOf(decision, delivery);
+    if (decision.schedule || decision.cancel) delivery.timerChanges = timerChangesOf(decision, delivery, timers);
     return { ...event, raised: decision.events ?? [] };
   });
 }

@@ -36,7 +36,10 @@ const OWN_HEADER = /^(MessageId|EventType|ContractVersion|AggregateId|AggregateT
 /** Turns each domain event into any number of events on `topics`. They commit with the state, through the outbox. */
 export function fanOut<Event extends StreamEvent & StateTypes & Raising<unknown>, const Topic extends string>(
   topics: readonly Topic[],
-  publish: (raised: Event['raised'][number], cause: NoInfer<Event>) => readonly (Outgoing<NoInfer<Topic>> | Tombstone<NoInfer<Topic>>)[],
+  publish: (
+    raised: Event['raised'][number],
+    cause: NoInfer<Event>,
+  ) => readonly (Outgoing<NoInfer<Topic>> | Tombstone<NoInfer<Topic>>)[],
 ): MonoTypeOperatorFunction<Event> {
   return stage({ name: 'fanOut', subjects: topics }, (event: Event, delivery) => {
     const events: OutboxEvent[] = [];
@@ -76,7 +79,17 @@ function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
 }
 
 function toOutboxEvent(
-  { topic, key, type, aggregateType, contractVersion = 1, payload, tombstone, headers: more, urgent }: Outgoing | Tombstone,
+  {
+    topic,
+    key,
+    type,
+    aggregateType,
+    contractVersion = 1,
+    payload,
+    tombstone,
+    headers: more,
+    urgent,
+  }: Outgoing | Tombstone,
   inherited: string,
   { wire }: Delivery,
 ): OutboxEvent {

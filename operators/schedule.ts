@@ -23,6 +23,7 @@ export type TimerChange = readonly [id: string, timer: NewTimer | undefined];
 export function timerChangesOf(
   { cancel = [], schedule = [] }: Scheduling<StreamEvent>,
   cause: Delivery,
+  declared: readonly string[] | undefined,
 ): TimerChange[] {
   const { topology, pipeline } = cause.pipeline;
   if (!Array.isArray(cancel) || !Array.isArray(schedule)) throw misuse(cause, 'schedule and cancel must be arrays');
@@ -35,7 +36,10 @@ export function timerChangesOf(
     ...cancel.map((name): TimerChange => [idOf(name), undefined]),
     ...schedule.map((timer: TimerOf<StreamEvent>): TimerChange => {
       const id = idOf(timer?.name);
-      return [id, toRow(id, timer, cause)];
+      const row = toRow(id, timer, cause);
+      if (declared?.includes(timer.type) === false)
+        throw misuse(cause, `apply() does not have the type ${quoted(timer.type)} among its timers`);
+      return [id, row];
     }),
   ];
 }

@@ -12,7 +12,7 @@ export const STAGE_ORDER = ['decode', 'enrich', 'dedupe', 'versionGuard', 'apply
 
 export interface Stage {
   readonly name: (typeof STAGE_ORDER)[number];
-  /** The event types that `decode` knows, or the topics that `fanOut` may publish to. */
+  /** The event types that `decode` knows or `apply` may schedule, or the topics that `fanOut` may publish to. */
   readonly subjects?: readonly string[];
   /** Whether `decode` reads a version. */
   readonly versioned?: boolean;

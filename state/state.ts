@@ -37,6 +37,7 @@ export interface LoadedState<View, Change, Event> {
 }
 
 export interface Checkable {
+  readonly name?: string;
   /** Throws a `UsageError` if the declaration cannot work on this database. Resolves to what is merely doubtful. */
   check(sql: Sql): Promise<string[]>;
 }

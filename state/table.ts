@@ -34,6 +34,7 @@ export function table<const Declared extends Columns>(declaration: {
   });
 
   const self: Table<AnyRow> = {
+    name: declaration.name,
     get tables() {
       return [self];
     },

@@ -48,6 +48,11 @@ test('the tutorial shows the files of the example, whose topology has under 60 l
   expect(read('examples/orders/orders.ts')).not.toMatch(/\bas\b/);
 });
 
-test('the page on state shows the transfers example', () => {
-  expect(read('docs/state.md')).toContain(`\n${read('examples/transfers/transfers.ts')}\`\`\`\n`);
+test.each([
+  ['state.md', 'transfers/transfers.ts'],
+  ['services.md', 'prices/prices.ts'],
+  ['timers.md', 'checkout/checkout.ts'],
+  ['timers.md', 'windows/windows.ts'],
+])('%s shows the example %s', (page, file) => {
+  expect(read(`docs/${page}`)).toContain(`\n${read(`examples/${file}`)}\`\`\`\n`);
 });

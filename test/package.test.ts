@@ -44,22 +44,17 @@ test("the example's own test passes", async () => {
   expect(report).toContain('# pass 1\n# fail 0\n');
 });
 
-test('the Debezium example passes its test and replays its dump', async () => {
-  const cwd = join(shop, 'debezium');
-  cpSync(join(checkout, 'examples/debezium'), cwd, { recursive: true });
+test.each([
+  ['debezium', 'products.jsonl', { created: 3, updated: 1, deleted: 1, 'no-op': 1 }],
+  ['transfers', 'transfers.jsonl', { moved: 2, 'skipped-duplicate': 1, 'no-op': 1, 'dead-lettered': 1 }],
+  ['checkout', 'checkout.jsonl', { placed: 2, paid: 1, expired: 1, 'dead-lettered': 1 }],
+  ['windows', 'views.jsonl', { counted: 4, closed: 1, late: 1 }],
+])('the example %s passes its test and replays its dump', async (example, dump, expected) => {
+  const cwd = join(shop, example);
+  cpSync(join(checkout, 'examples', example), cwd, { recursive: true });
   expect(await run(process.execPath, ['--test', '--test-reporter=tap'], { cwd })).toContain('# pass 1\n# fail 0\n');
-  const { outcomes } = await json(['replay', 'products.jsonl', '--config', 'config.yaml'], { ...installed, cwd });
-  const counts = Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]));
-  expect(counts).toEqual({ created: 3, updated: 1, deleted: 1, 'no-op': 1 });
-});
-
-test('the transfers example passes its test, and replays its dump', async () => {
-  const cwd = join(shop, 'transfers');
-  cpSync(join(checkout, 'examples/transfers'), cwd, { recursive: true });
-  expect(await run(process.execPath, ['--test', '--test-reporter=tap'], { cwd })).toContain('# pass 1\n# fail 0\n');
-  const { outcomes } = await json(['replay', 'transfers.jsonl', '--config', 'config.yaml'], { ...installed, cwd });
-  const counts = Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]));
-  expect(counts).toEqual({ moved: 2, 'skipped-duplicate': 1, 'no-op': 1, 'dead-lettered': 1 });
+  const { outcomes } = await json(['replay', dump, '--config', 'config.yaml'], { ...installed, cwd });
+  expect(Object.fromEntries(outcomes.map(({ outcome, count }) => [outcome, count]))).toEqual(expected);
 });
 
 test('the price lookup passes its test and replays its dump', async () => {

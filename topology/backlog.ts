@@ -1,5 +1,6 @@
 import type { Sql } from '../core/database.ts';
 import { countOpenLetters, countOutbox, countWaiting, topDependencies } from '../state/backlog.ts';
+import { countTimers } from '../state/timer-backlog.ts';
 import { withMaskedDependency } from '../codec/masked-record.ts';
 
 /** All that is unfinished in the database. One statement after another, so that looking takes a single connection. */
@@ -7,6 +8,7 @@ export async function readBacklog(sql: Sql) {
   return {
     waiting: await countWaiting(sql),
     dependencies: (await topDependencies(sql)).map(withMaskedDependency),
+    timers: await countTimers(sql),
     deadLetters: await countOpenLetters(sql),
     outbox: await countOutbox(sql),
   };

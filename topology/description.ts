@@ -8,6 +8,10 @@ export interface PipelineDescription {
   readonly format: 'json' | 'registry';
   readonly eventTypes: readonly string[];
   readonly stages: readonly string[];
+  /** The types that its rule declares as timers. */
+  readonly timers: readonly string[];
+  /** Those that its state declares. */
+  readonly tables: readonly string[];
   readonly sink: 'Postgres' | 'Redis';
   readonly publishes: readonly string[];
 }
@@ -31,6 +35,8 @@ export function describeTopology({ name, group, deadLetterTopic, pipelines }: Ac
       format: wire.registry ? 'registry' : 'json',
       eventTypes: stages[0]?.subjects ?? [],
       stages: stages.map((stage) => stage.name),
+      timers: stages.find((stage) => stage.name === 'apply')?.subjects ?? [],
+      tables: [...new Set(state.tables?.flatMap((table) => table.name ?? []))],
       sink: state.needsRedis ? 'Redis' : 'Postgres',
       publishes,
     })),

@@ -29,7 +29,7 @@ export class Pipe {
       },
       () => declare(segments[0]!.start$),
     );
-    checkOrder(topic, this.stages);
+    checkStages(topic, this.stages);
     parts.push({ source$: end$ });
 
     for (const [index, segment] of segments.entries()) {
@@ -115,7 +115,7 @@ function deadLetter(delivery: Delivery, error: unknown): void {
   delivery.decision = delivery.rejectionFor('HANDLER_FAILED', new HandlerError(error));
 }
 
-function checkOrder(topic: string, stages: readonly Stage[]): void {
+function checkStages(topic: string, stages: readonly Stage[]): void {
   const names = stages.map(({ name }) => name);
   const refuse = (fault: string) =>
     new UsageError(`The pipeline of ${topic} ${fault}. The order is ${STAGE_ORDER.join(', ')}.`);
@@ -129,4 +129,8 @@ function checkOrder(topic: string, stages: readonly Stage[]): void {
   if (missing) throw refuse(`has no ${missing}()`);
   if (names.includes('versionGuard') && !stages[0]?.versioned)
     throw new UsageError(`In the pipeline of ${topic}, versionGuard() needs a version: pass { version } to decode().`);
+  const known = stages[0]?.subjects ?? [];
+  const unknown = stages[names.indexOf('apply')]?.subjects?.find((type) => known.length > 0 && !known.includes(type));
+  if (unknown !== undefined)
+    throw new UsageError(`In the pipeline of ${topic}, decode() has no schema for the timer type "${unknown}".`);
 }

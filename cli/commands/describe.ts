@@ -30,10 +30,12 @@ function asText(topology: ActiveTopology): string[] {
   const time = (count: number) => (ms(ms(count) as ms.StringValue) === count ? ms(count) : `${count}ms`);
   return [
     `${name} (group ${group})`,
-    ...pipelines.flatMap(({ topic, metadata, format, eventTypes, stages, sink, publishes }) => [
+    ...pipelines.flatMap(({ topic, metadata, format, eventTypes, stages, timers, tables, sink, publishes }) => [
       `  ${topic}`,
       ...(eventTypes.length > 0 ? [`    events: ${eventTypes.join(', ')}`] : []),
       `    ${[...stages, sink].join(' → ')}`,
+      ...(tables.length > 0 ? [`    tables: ${tables.join(', ')}`] : []),
+      ...(timers.length > 0 ? [`    timers: ${timers.join(', ')}`] : []),
       ...(publishes.length > 0 ? [`    publishes: ${publishes.join(', ')}`] : []),
       `    metadata: ${typeof metadata === 'string' ? metadata : JSON.stringify(metadata)}, format: ${format}`,
     ]),
@@ -61,8 +63,9 @@ function asMermaid(topologies: readonly TopologyDescription[]): string[] {
     `  subgraph topology${t}[${label(name)}]`,
     ...pipelines.map(({ stages, sink }, p) => `    pipeline${t}_${p}[${label([...stages, sink].join(' → '))}]`),
     '  end',
-    ...pipelines.flatMap(({ topic, publishes }, p) => [
+    ...pipelines.flatMap(({ topic, timers, publishes }, p) => [
       `  ${topicNode(topic)} --> pipeline${t}_${p}`,
+      ...timers.map((type) => `  pipeline${t}_${p} -->|${label(`timer ${type}`)}| pipeline${t}_${p}`),
       ...publishes.map((output) => `  pipeline${t}_${p} --> ${topicNode(output)}`),
       `  pipeline${t}_${p} -.-> ${topicNode(deadLetterTopic)}`,
     ]),

@@ -1,5 +1,6 @@
 import type { Answer } from '../../core/text.ts';
 import type { WaitingSummary } from '../../state/backlog.ts';
+import type { TimerSummary } from '../../state/timer-backlog.ts';
 import { explainKey } from '../../topology/explain/explain.ts';
 import type { Reading } from '../../topology/explain/facts.ts';
 import { filledArgument } from '../arguments.ts';
@@ -21,6 +22,7 @@ async function explain({ config, context, kafkaIfNamed }: Invocation, key: strin
     text: [
       ...additions.flatMap(({ text = [] }) => text),
       { title: 'Waiting events', rows: found.waiting.map(waitingRow) },
+      ...(found.timers.length > 0 ? [{ title: 'Pending timers', rows: found.timers.map(timerRow) }] : []),
       { title: 'Dead letters', rows: found.deadLetters.map(letterRow) },
       outboxTable(found.outbox),
       { title: 'Partitions', rows: found.readings.map(readingRow) },
@@ -32,6 +34,10 @@ async function explain({ config, context, kafkaIfNamed }: Invocation, key: strin
 
 function waitingRow({ version, code, dependency, since, nextAttempt }: WaitingSummary) {
   return { VERSION: version, CODE: code, FOR: dependency, SINCE: since, 'NEXT ATTEMPT': nextAttempt };
+}
+
+function timerRow({ topology, name, at }: TimerSummary) {
+  return { TOPOLOGY: topology, NAME: name, AT: at };
 }
 
 function readingRow({ topology, topic, partition, lag, workers }: Reading) {

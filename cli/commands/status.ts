@@ -1,6 +1,7 @@
 import { age, counted, type Answer, type TextTable } from '../../core/text.ts';
 import { isRelayed, type CodePile } from '../../state/backlog.ts';
 import { readPauses } from '../../state/pauses.ts';
+import type { TimerPile } from '../../state/timer-backlog.ts';
 import { readBacklog } from '../../topology/backlog.ts';
 import { groupStatuses, type GroupStatus } from '../../topology/status.ts';
 import { generalCommand } from '../command.ts';
@@ -10,7 +11,7 @@ import { outboxTable, pauseLine } from '../tables.ts';
 export default () =>
   generalCommand(
     'status',
-    'show pauses, lag per partition, waiting events, open dead letters and the outbox backlog',
+    'show pauses, lag per partition, waiting events, timers, open dead letters and the outbox backlog',
     status,
     'print the result as JSON, with ages in seconds',
   );
@@ -31,6 +32,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
     ...groups.flatMap(groupText),
     { title: 'Waiting events', rows: backlog.waiting.map(pileRow) },
     ...(awaited.length > 0 ? [{ title: 'Most waited for', rows: awaited }] : []),
+    ...(backlog.timers.length > 0 ? [{ title: 'Pending timers', rows: backlog.timers.map(timerRow) }] : []),
     { title: 'Open dead letters', rows: backlog.deadLetters.map(pileRow) },
     outboxTable(backlog.outbox),
     relayed ? 'A worker is relaying the outbox.' : 'No worker is relaying the outbox.',
@@ -40,6 +42,11 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
 
 function pileRow({ topology, code, count, oldestAge }: CodePile) {
   return { TOPOLOGY: topology, CODE: code, EVENTS: count, OLDEST: age(oldestAge) };
+}
+
+function timerRow({ topology, pipeline, count, estimated, next, overdue }: TimerPile) {
+  const TIMERS = estimated ? `about ${count}` : count;
+  return { TOPOLOGY: topology, TOPIC: pipeline, TIMERS, NEXT: next, OVERDUE: overdue > 0 ? age(overdue) : '-' };
 }
 
 function groupText({

@@ -338,3 +338,20 @@ tests:
         exp_samples:
           - labels: '{alertname="PinStreamRecoverySlow", severity="page", topology="talent-sync"}'
             value: 1
+
+  - name: A timer stays overdue
+    interval: 1m
+    input_series:
+      - series: up{job="pin-stream", instance="a"}
+        values: 1x30
+      - series: pin_stream_timer_overdue_seconds{topology="checkout"}
+        values: 0+60x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - labels: '{alertname="PinStreamTimerOverdue", severity="page", topology="checkout"}'
+            value: 1

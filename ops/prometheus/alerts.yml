@@ -101,6 +101,14 @@ groups:
           summary: An event for {{ $labels.topic }} has been unsent for {{ $value | humanizeDuration }}
           runbook: docs/runbooks/lag-and-outages.md#an-old-unsent-event
 
+      - alert: PinStreamTimerOverdue
+        expr: max by (topology) (pin_stream_timer_overdue_seconds) > 300
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: A timer of {{ $labels.topology }} has been due for {{ $value | humanizeDuration }}
+          runbook: docs/runbooks/lag-and-outages.md#an-overdue-timer
+
       - alert: PinStreamRecordRefused
         expr: |
           max by (topic) (pin_stream_relay_failing unless on (instance) pin_stream_dependency_up{dependency!="redis"} == 0)

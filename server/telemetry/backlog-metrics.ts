@@ -1,6 +1,7 @@
 import type { Registry } from 'prom-client';
 import type { Sql } from '../../core/database.ts';
 import { countOpenLetters, countOutbox, countWaiting, type CodePile, type OutboxPile } from '../../state/backlog.ts';
+import { countTimers, type TimerPile } from '../../state/timer-backlog.ts';
 import type { Engine } from '../../topology/engine.ts';
 import { boundedLabel } from './bounded-label.ts';
 import { scrapedIn, type Sample } from './scraped.ts';
@@ -21,6 +22,20 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
     });
   byCode('pin_stream_waiting_events', 'Events that wait for a dependency', countWaiting);
   byCode('pin_stream_open_dead_letters', 'Dead letters that are still open', countOpenLetters);
+
+  let countingTimers: Promise<TimerPile[]> | undefined;
+  const ofTimers = (name: string, help: string, read: (own: TimerPile[]) => number) =>
+    add(name, help, ['topology'], async () => {
+      const piles = await (countingTimers ??= countTimers(database).finally(() => (countingTimers = undefined)));
+      const names = new Set([...config.topologies.map((each) => each.name), ...piles.map((pile) => pile.topology)]);
+      return [...names].map((topology) => [{ topology }, read(piles.filter((pile) => pile.topology === topology))]);
+    });
+  ofTimers('pin_stream_pending_timers', 'Timers that are still to fire', (own) =>
+    own.reduce((sum, { count }) => sum + count, 0),
+  );
+  ofTimers('pin_stream_timer_overdue_seconds', 'For how long the earliest timer has been due, or 0', (own) =>
+    Math.max(0, ...own.map(({ overdue }) => overdue)),
+  );
 
   const outputs = config.topologies
     .flatMap(({ pipelines }) => pipelines)

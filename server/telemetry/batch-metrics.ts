@@ -1,4 +1,5 @@
 import { Counter, Histogram, type Registry } from 'prom-client';
+import { isTimerRecord } from '../../core/record.ts';
 import type { BatchReport } from '../../topology/report.ts';
 import { boundedLabel } from './bounded-label.ts';
 
@@ -10,6 +11,7 @@ export function batchMetrics(registry: Registry): (batch: BatchReport) => void {
   const events = counter('pin_stream_events_total', 'Committed outcomes of events', 'outcome');
   const warnings = counter('pin_stream_warnings_total', 'Oddities in events that were no failure', 'warning');
   const published = counter('pin_stream_published_events_total', 'Events put in the outbox, dead letters aside');
+  const fired = counter('pin_stream_fired_timers_total', 'Timers that have fired');
   const sizes = new Histogram({
     name: 'pin_stream_batch_size',
     help: 'Events in a committed batch',
@@ -28,15 +30,17 @@ export function batchMetrics(registry: Registry): (batch: BatchReport) => void {
 
   return ({ topology, results, stages }) => {
     const [byOutcome, byWarning] = [new Map<string, number>(), new Map<string, number>()];
-    let outgoing = 0;
+    let [outgoing, timers] = [0, 0];
     for (const result of results) {
       tally(byOutcome, result.outcome);
       for (const warning of result.warnings) tally(byWarning, warning);
       outgoing += result.published;
+      if (isTimerRecord(result.record) && !result.retried) timers++;
     }
     for (const [outcome, count] of byOutcome) events.inc({ topology, outcome: outcomeLabel(outcome) }, count);
     for (const [warning, count] of byWarning) warnings.inc({ topology, warning: warningLabel(warning) }, count);
     published.inc({ topology }, outgoing);
+    fired.inc({ topology }, timers);
     sizes.observe({ topology }, results.length);
     for (const { stage, duration } of stages) stageTimes.observe({ topology, stage }, duration / 1000);
   };

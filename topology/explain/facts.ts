@@ -1,10 +1,12 @@
 import { maskedLetter, withMaskedDependency } from '../../codec/masked-record.ts';
 import type { Sql } from '../../core/database.ts';
+import { maskText } from '../../core/mask.ts';
 import type { KafkaConnection } from '../../kafka/connection.ts';
 import { partitionOf } from '../../kafka/partition-of.ts';
 import { countOutbox, isRelayed, waitingUnder } from '../../state/backlog.ts';
 import { searchLetters } from '../../state/dead-letter-search.ts';
 import { readPauses } from '../../state/pauses.ts';
+import { timersUnder } from '../../state/timer-backlog.ts';
 import { declaredOutputs, type Config } from '../config/config.ts';
 import { groupStatuses } from '../status.ts';
 
@@ -38,6 +40,7 @@ export async function gatherFacts(sql: Sql, kafka: KafkaConnection | undefined, 
   const letters = (status: 'open' | 'discarded') => searchLetters(sql, { keys, status }, { limit: LETTERS_SHOWN });
   return {
     waiting: (await waitingUnder(sql, keys)).map(withMaskedDependency),
+    timers: (await timersUnder(sql, keys)).map((timer) => ({ ...timer, name: maskText(timer.name) })),
     deadLetters: [...(await letters('open')), ...(await letters('discarded'))].map(maskedLetter),
     outbox: await countOutbox(sql, keysOn(outputs)),
     relayed: await isRelayed(sql),

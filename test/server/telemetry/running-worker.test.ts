@@ -181,6 +181,6 @@ test('with Postgres down it is healthy, not ready, and leaves out only what it c
   await eventually(async () => expect(await get('/readyz')).toMatchObject(refused));
   expect((await fetch(`${url}/healthz`)).status).toBe(200);
   const text = await scrapeText();
-  expect(samplesOf(text)).toMatchObject({ talent_sync_dlq_total: 3, pin_stream_unreadable_metrics: 5 });
+  expect(samplesOf(text)).toMatchObject({ talent_sync_dlq_total: 3, pin_stream_unreadable_metrics: 7 });
   expect(text).not.toContain('pin_stream_open_dead_letters');
 });

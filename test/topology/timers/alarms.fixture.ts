@@ -45,7 +45,9 @@ export default topology({
   deadLetterTopic: 'alarms.dlq',
   migrations: { name: 'alarms', steps: [{ sql }] },
   pipelines: [
-    pipeline('alarms.in', { state: logs }, (records$) => records$.pipe(decode(events), apply(rule), publish())),
+    pipeline('alarms.in', { state: logs }, (records$) =>
+      records$.pipe(decode(events), apply(rule, { timers: ['Rang'] }), publish()),
+    ),
     pipeline('alarms.deduped', { state: logs }, (records$) =>
       records$.pipe(
         decode(events),

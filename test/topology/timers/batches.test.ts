@@ -2,11 +2,14 @@
 import { Readable } from 'node:stream';
 import { Random } from '../../../core/random.ts';
 import { Delivery } from '../../../operators/delivery.ts';
+import { countTimers, timersUnder } from '../../../state/timer-backlog.ts';
 import { findDue, readDue } from '../../../state/timers.ts';
 import { replay } from '../../../topology/replay.ts';
 import { resubmitLetters } from '../../../topology/resubmit.ts';
 import { fireDue } from '../../../topology/timers/fire.ts';
+import { afterTest } from '../../support/after-test.ts';
 import { collide } from '../../support/locks.ts';
+import { startRegistry } from '../../support/schema-registry.ts';
 import { startEngines, type SteppedEngine } from '../../support/stepped-engine.ts';
 import alarms from './alarms.fixture.ts';
 import { alarm, DEDUPED, IN, logsOf, order, recordAt } from './alarms.ts';
@@ -86,6 +89,25 @@ test('looking for due timers reads a few pages however many are pending, also wi
   await findDue(explaining(database), [a.pipelineOf(IN), a.pipelineOf(DEDUPED)]);
   await database.transaction((sql) => readDue(explaining(sql), a.pipelineOf(IN), { until: 2e14, limit: 5 }));
   expect(pages.map((count) => count < 30 || count)).toEqual([true, true]);
+
+  await send(a, order('k', 'set', { set: [alarm('x', 1), alarm('y', 2)] }), DEDUPED);
+  await a.db.rows('ANALYZE pin_stream.timers');
+  const [few, many] = await countTimers(database);
+  expect(few).toMatchObject({ pipeline: DEDUPED, count: 2, estimated: false, next: new Date(1) });
+  expect(many).toMatchObject({ pipeline: IN, count: expect.closeTo(50_000, -3), estimated: true, overdue: 0 });
+  expect(await timersUnder(database, ['k'])).toMatchObject([{ name: 'x' }, { name: 'y' }]);
+});
+
+test("a timer's record is not read as its topic's are, and needs no registry", async () => {
+  const [a] = await start(1);
+  await send(a, order('k', 'set', { set: [alarm('x', 1)] }));
+  const registry = await startRegistry();
+  afterTest(() => registry.close());
+  const config = { topics: { [IN]: { format: 'registry', metadata: 'debezium' } } };
+  const [b] = await startEngines(1, { db: a.db, topologies: [alarms], config });
+  b.engine.config.schemaRegistry.connect(registry.url);
+  await fire(b);
+  expect([await logs(a), registry.requests]).toEqual([{ k: 'set x' }, []]);
 });
 
 describe('replay', () => {

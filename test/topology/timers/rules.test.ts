@@ -24,10 +24,12 @@ const free = pipeline('free', { state: counts }, (records$) =>
   records$.pipe(
     decode(schemas, { key: (payload: any) => payload.id, version: () => 1 }),
     versionGuard((stored) => stored && 5),
-    apply(({ key, type, payload }: any) =>
-      type === 'Set'
-        ? { outcome: 'set', state: { id: key, log: '' }, ...given.decision }
-        : { outcome: 'due', state: { id: key, log: String(payload.big) } },
+    apply(
+      ({ key, type, payload }: any) =>
+        type === 'Set'
+          ? { outcome: 'set', state: { id: key, log: '' }, ...given.decision }
+          : { outcome: 'due', state: { id: key, log: String(payload.big) } },
+      { timers: ['Due'] },
     ),
   ),
 );
@@ -161,3 +163,17 @@ test.each([
     expect([await logs(), await driver.timers()]).toEqual([{}, []]);
   },
 );
+
+test('declared timers are checked against the schemas at start-up, and a rule is held to them', async () => {
+  const declare = (timers: any[]) =>
+    pipeline('free', { state: counts }, (records$) =>
+      records$.pipe(
+        decode(schemas),
+        apply(() => ({ outcome: 'set' }), { timers }),
+      ),
+    );
+  expect(() => declare(['Dew'])).toThrow('In the pipeline of free, decode() has no schema for the timer type "Dew".');
+  await expect(sendDecision({ schedule: [{ ...timer, type: 'Set', payload: { id: 'k' } }] })).rejects.toThrow(
+    'apply() does not have the type "Set" among its timers',
+  );
+});

@@ -1,0 +1,1 @@
+module: ./windows.ts
