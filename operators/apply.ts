@@ -9,13 +9,23 @@ export interface Raising<Raised> {
   readonly raised: readonly Raised[];
 }
 
+/** Keeps the compiler from widening the timer types that an inline rule returns to `string`. */
+interface TimerTypes<Type> {
+  readonly schedule?: readonly { readonly type: Type }[];
+}
+
 /**
  * Decides each event by a pure rule, which sees the state as the event before it left it. A rule may run again for
  * one event, and only what it returns has any effect. `timers` may name the types that it schedules, which are then
  * checked at start-up and shown by `describe`.
  */
-export function apply<Event extends StreamEvent & StateTypes, Raised = never>(
-  rule: (event: NoInfer<Event>, state: ViewOf<Event>) => Decision<ChangeOf<Event>, Raised, NoInfer<Event>>,
+export function apply<
+  Event extends StreamEvent & StateTypes,
+  Raised = never,
+  Timed extends StreamEvent = Event,
+  Type extends string = never,
+>(
+  rule: (event: NoInfer<Event>, state: ViewOf<Event>) => Decision<ChangeOf<Event>, Raised, Timed> & TimerTypes<Type>,
   { timers }: { readonly timers?: readonly NoInfer<Event>['type'][] } = {},
 ): OperatorFunction<Event, Event & Raising<Raised>> {
   return stage({ name: 'apply', subjects: timers }, (event: Event, delivery) => {

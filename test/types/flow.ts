@@ -178,8 +178,10 @@ export const scheduling = pipeline('in', keyed, (records$) =>
     apply(() => ({ outcome: 'set', schedule: [{ name: 'a', at, type: 'Due', payload: { tries: 1 } }], cancel: ['b'] })),
   ),
 );
-export const mixed: Decision<never, never, EventOf<typeof timed>> = {
-  outcome: 'set',
-  // @ts-expect-error: the payload of another type
-  schedule: [{ name: 'a', at, type: 'Due', payload: { id: 'x' } }],
-};
+export const mixed = pipeline('in', keyed, (records$) =>
+  records$.pipe(
+    decode(timed),
+    // @ts-expect-error: the payload of another type
+    apply(() => ({ outcome: 'set', schedule: [{ name: 'a', at, type: 'Due', payload: { id: 'x' } }] })),
+  ),
+);
