@@ -19,7 +19,9 @@ export async function runCampaign(script: string, runs: string[][], jobs: number
   const work = async (_: unknown, job: number) => {
     for (const args of queue) {
       // As under jest, each job takes its ports from a band of its own.
-      const child = fork(script, args, { silent: true, env: { ...process.env, JEST_WORKER_ID: String(job + 1) } });
+      const env = { ...process.env, JEST_WORKER_ID: String(job + 1) };
+      // Linux shares the CPU by session, and a run's workers must keep up with its servers, which have their own.
+      const child = fork(script, args, { silent: true, detached: true, env });
       let output = '';
       for (const stream of [child.stdout!, child.stderr!])
         stream.setEncoding('utf8').on('data', (text) => (output += text));

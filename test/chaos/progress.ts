@@ -6,7 +6,8 @@ const STALL_TIMEOUT = 150_000;
 const STANDING = `SELECT (SELECT sum(next_offset) FROM pin_stream.positions) AS handled,
   (SELECT min(id) FROM pin_stream.outbox_bundles) AS unsent,
   (SELECT count(*) FROM pin_stream.waiting) AS waiting,
-  (SELECT sum(2 - caught_up::int) FROM pin_stream.recoveries) AS recovery_steps`;
+  (SELECT sum(2 - caught_up::int) FROM pin_stream.recoveries) AS recovery_steps,
+  (SELECT max(query_start) FROM pg_stat_activity WHERE xact_start < now() - interval '1 minute') AS long_transaction`;
 
 /** As `until`, but for as long as the workers keep getting somewhere new, however slow the machine is. */
 export async function whileProgressing<T>(

@@ -39,7 +39,7 @@ export interface ChaosOptions {
 type Servers = Record<ServiceName, Service>;
 
 /** Of the events. */
-const SHARES = { identity: 0.5, ticks: 0.3, transfers: 0.2 };
+const SHARES = { identity: 0.4, ticks: 0.4, transfers: 0.2 };
 /** Idle workers compare their positions once a second. */
 const NOTICE_MS = 2000;
 
