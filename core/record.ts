@@ -35,6 +35,16 @@ export interface OutboundRecord {
   readonly headers: readonly (readonly [name: string, value: Buffer | string | null])[];
   /** Milliseconds since the Unix epoch; the time of sending by default. */
   readonly timestamp?: number;
+  /** The same headers and value, where they can be copied without becoming text first. */
+  readonly stored?: StoredContent;
+}
+
+/** Places in UTF-8 text that has the headers as a JSON list of pairs, one more byte, and then the value. */
+export interface StoredContent {
+  readonly bytes: Buffer;
+  readonly headersStart: number;
+  readonly valueStart: number;
+  readonly end: number;
 }
 
 /** The bytes of a record's key, value and headers, without Kafka's framing. */

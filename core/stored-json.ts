@@ -7,6 +7,8 @@ declare global {
 /** Without this in a text, each of its numbers fits a `number`. */
 const PERHAPS_LONG = /[\d.]{16}|\d[eE][+-]?\d{3}/;
 
+const NEEDS_NO_ESCAPE = /^[ !#-[\]-\ud7ff]*$/;
+
 /** What lies deeper, as in a cycle, is left to `JSON.stringify`. */
 const PLAIN_LEVELS = 5;
 
@@ -66,6 +68,11 @@ function withoutBigints(value: unknown, levels: number): unknown {
     if (plain !== part) (copy ??= { ...value })[name] = plain;
   }
   return copy ?? value;
+}
+
+/** What stands between the quotes of a string in JSON. */
+export function escaped(text: string): string {
+  return NEEDS_NO_ESCAPE.test(text) ? text : JSON.stringify(text).slice(1, -1);
 }
 
 /** A number's digits, from the first to the last that is not 0. */

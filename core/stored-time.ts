@@ -3,6 +3,7 @@
  * and is written as that. The first and the last `Date` stand for `-infinity` and `infinity`.
  */
 const LAST_TIME = 8.64e15;
+const YEAR_10000 = Date.UTC(10_000, 0);
 const DAY_MS = 86_400_000;
 /** The calendar repeats after 400 years. Counting in those avoids the years that `Date.UTC` misreads or refuses. */
 const CYCLE_MS = 146_097 * DAY_MS;
@@ -43,6 +44,12 @@ export function spellTime(time: Date): string {
   return ReadTime.originOf(time) ?? spellAt(time.getTime(), '', 'Z');
 }
 
+/** As `toISOString`, which takes three times as long. */
+export function isoTime(time: Date): string {
+  const milliseconds = time.getTime();
+  return milliseconds >= 0 && milliseconds < YEAR_10000 ? spellAt(milliseconds, '', 'Z') : time.toISOString();
+}
+
 /** As a statement's parameter. It is in this process's zone, as pg sends it, which counts where no zone is stored. */
 export function spellLocalTime(time: Date): string {
   const origin = ReadTime.originOf(time);
@@ -67,7 +74,10 @@ function millisecondsOf(text: string): number {
 }
 
 /** `toISOString` is slow, and most times fall on the day of the one before. */
-let lastDay = { start: 0, date: '1970-01-01', era: '' };
+let lastDay = { start: 0, date: '1970-01-01T', era: '' };
+const CLOCK = Array.from({ length: 24 * 60 }, (_, minute) => `${padded(minute / 60)}:${padded(minute % 60)}:`);
+const SECONDS = Array.from({ length: 60 }, (_, second) => `${padded(second)}.`);
+const MILLISECONDS = Array.from({ length: 1000 }, (_, millisecond) => padded(millisecond, 3));
 
 function spellAt(milliseconds: number, microseconds: string, zone: string): string {
   if (Math.abs(milliseconds) === LAST_TIME) return milliseconds < 0 ? '-infinity' : 'infinity';
@@ -75,12 +85,12 @@ function spellAt(milliseconds: number, microseconds: string, zone: string): stri
   if (start !== lastDay.start) {
     const day = new Date(start);
     const year = day.getUTCFullYear();
-    const date = padded(year > 0 ? year : 1 - year, 4) + day.toISOString().slice(-20, -14);
+    const date = padded(year > 0 ? year : 1 - year, 4) + day.toISOString().slice(-20, -13);
     lastDay = { start, date, era: year > 0 ? '' : ' BC' };
   }
   const rest = milliseconds - start;
-  const clock = `${padded(rest / 3_600_000)}:${padded((rest / 60_000) % 60)}:${padded((rest / 1000) % 60)}`;
-  return `${lastDay.date}T${clock}.${padded(rest % 1000, 3)}${microseconds}${zone}${lastDay.era}`;
+  const clock = CLOCK[Math.floor(rest / 60_000)]! + SECONDS[Math.floor(rest / 1000) % 60]! + MILLISECONDS[rest % 1000]!;
+  return lastDay.date + clock + (microseconds + zone + lastDay.era);
 }
 
 function padded(number: number, digits = 2): string {

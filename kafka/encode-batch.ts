@@ -1,15 +1,22 @@
 // The library's encoder allocates a Buffer for every field: 29 µs of CPU for a 900-byte record, against 3 here.
 import { compressionsAlgorithms, crc32c } from '@platformatic/kafka';
 import { BATCH, BATCH_MAGIC } from './batch-layout.ts';
-import type { OutboundRecord } from '../core/record.ts';
+import type { OutboundRecord, StoredContent } from '../core/record.ts';
 
 export type Compression = keyof typeof compressionsAlgorithms;
 
 type Field = Buffer | string | null;
 
 const LONGEST_VARINT = 10;
+const LARGEST_ONE_BYTE_VARINT = 63;
+const SPACE = 0x20;
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const OPEN = 0x5b;
+const BACKSLASH = 0x5c;
+const CLOSE = 0x5d;
 /** Up to this length, a loop copies ASCII faster than a call into Node does. */
-const SHORT_TEXT = 24;
+const SHORT_TEXT = 40;
 
 /** Every batch is built here and then copied out, so that text need not be measured first. */
 let scratch = Buffer.allocUnsafeSlow(2 ** 16);
@@ -58,16 +65,51 @@ export function encodeBatch(
 
 // Each writer takes the position to write at, and returns the position after what it wrote.
 
-function writeRecord(start: number, { key, value, headers }: OutboundRecord, timeDelta: number, index: number): number {
-  const needed = start + mostBytes(key, value, headers);
-  if (needed > scratch.length) scratch = Buffer.concat([scratch], Math.max(needed, 2 * scratch.length));
+function writeRecord(start: number, record: OutboundRecord, timeDelta: number, index: number): number {
+  const { key, stored } = record;
   const body = start + 2;
+  reserve(body + mostBytes(key, null, []));
   let at = writeVarint(body, 0); // Attributes
   at = writeVarint(writeVarint(at, timeDelta), index);
-  at = writeField(writeField(at, key), value);
-  at = writeVarint(at, headers.length);
+  at = writeField(at, key);
+  return prefixLength(start, body, (stored && writeStored(at, stored)) ?? writeContent(at, record));
+}
+
+function writeContent(start: number, { value, headers }: OutboundRecord): number {
+  reserve(start + mostBytes(null, value, headers));
+  let at = writeVarint(writeField(start, value), headers.length);
   for (const header of headers) at = writeField(writeField(at, header[0]), header[1]);
-  return prefixLength(start, body, at);
+  return at;
+}
+
+/** Returns nothing if the headers need a real parser: for an escape, or a value that is no string. */
+function writeStored(start: number, { bytes, headersStart, valueStart, end }: StoredContent): number | undefined {
+  // The quotes and the comma around a text leave room for its length.
+  reserve(start + end - headersStart + 3 * LONGEST_VARINT);
+  const out = scratch;
+  const countAt = writeVarint(start, end - valueStart) + end - valueStart;
+  bytes.copy(out, countAt - (end - valueStart), valueStart, end);
+  let at = countAt + 1;
+  let texts = 0;
+  for (let from = headersStart; from < valueStart - 1; from++) {
+    let byte = bytes[from]!;
+    if (byte === OPEN || byte === CLOSE || byte === COMMA || byte === SPACE) continue;
+    if (byte !== QUOTE) return undefined;
+    const lengthAt = at++;
+    while ((byte = bytes[++from]!) !== QUOTE) {
+      if (byte === BACKSLASH || from >= valueStart) return undefined;
+      out[at++] = byte;
+    }
+    at = prefixLength(lengthAt, lengthAt + 1, at);
+    texts++;
+  }
+  if (texts % 2 !== 0 || texts / 2 > LARGEST_ONE_BYTE_VARINT) return undefined;
+  writeVarint(countAt, texts / 2);
+  return at;
+}
+
+function reserve(size: number): void {
+  if (size > scratch.length) scratch = Buffer.concat([scratch], Math.max(size, 2 * scratch.length));
 }
 
 function mostBytes(key: Field, value: Field, headers: OutboundRecord['headers']): number {

@@ -1,5 +1,7 @@
 import type { MonoTypeOperatorFunction } from 'rxjs';
 import type { StreamEvent } from '../core/event.ts';
+import { escaped } from '../core/stored-json.ts';
+import { isoTime } from '../core/stored-time.ts';
 import { uuidV7 } from '../core/uuid-v7.ts';
 import type { OutboxEvent } from '../state/outbox-bundles.ts';
 import type { Raising } from './apply.ts';
@@ -71,8 +73,7 @@ const header = (name: string, value: string | undefined) =>
 
 function inheritedHeaders(cause: StreamEvent, { metadata }: Delivery): string {
   return (
-    header('CreatedAt', cause.time.toISOString()) +
-    header('CorrelationId', metadata?.correlationId ?? cause.messageId) +
+    `,["CreatedAt","${isoTime(cause.time)}"],["CorrelationId","${escaped(metadata?.correlationId ?? cause.messageId)}"]` +
     header('traceparent', metadata?.traceparent) +
     header('tracestate', metadata?.tracestate)
   );
@@ -93,12 +94,9 @@ function toOutboxEvent(
   inherited: string,
   { wire }: Delivery,
 ): OutboxEvent {
-  const own =
-    header('EventType', type) +
-    header('ContractVersion', String(contractVersion)) +
-    header('AggregateId', key) +
-    header('AggregateType', aggregateType);
-  const headers = `[["MessageId","${uuidV7()}"]${own}${more ? withHeaders(inherited, more) : inherited}]`;
+  const headers =
+    `[["MessageId","${uuidV7()}"],["EventType","${escaped(type)}"],["ContractVersion","${escaped(String(contractVersion))}` +
+    `"],["AggregateId","${escaped(key)}"]${header('AggregateType', aggregateType)}${more ? withHeaders(inherited, more) : inherited}]`;
   if (tombstone ? payload !== undefined : payload === undefined)
     throw new TypeError('fanOut needs either a payload or tombstone: true');
   return { topic: wire.topicName(topic), key, headers, payload: tombstone ? null : stringify(payload), urgent };

@@ -1,16 +1,13 @@
 import type { Sql } from '../core/database.ts';
 import { unbundle, type Bundle, type UnsentRecord } from './outbox-bundles.ts';
-import { RowSet } from './row-set.ts';
+import { forget, recall, remember, STAMP } from './recent-bundles.ts';
+import { textArray } from './text-array.ts';
 
-const rowSet = new RowSet({
-  dead_letter: 'boolean',
-  topic: 'text',
-  events: 'integer',
-  lines: 'text',
-  urgent_keys: 'text?',
-});
-const INSERT = `INSERT INTO pin_stream.outbox_bundles (${rowSet.names}, with_positions)
-  SELECT *, ${rowSet.parameter(1)} FROM ${rowSet.given}`;
+const INSERT = `WITH added AS (
+    INSERT INTO pin_stream.outbox_bundles (dead_letter, topic, events, lines, urgent_keys, with_positions)
+    SELECT *, $6 FROM unnest($1::boolean[], $2::text[], $3::integer[], $4::text[], $5::text[])
+    RETURNING id, ${STAMP} AS stamp
+  ) SELECT stamp FROM added ORDER BY id`;
 /** A statement, and a page of the relay, end with the bundle that passes this length. */
 export const PAGE_LENGTH = 2_000_000;
 export const PAGE_BUNDLES = 2000;
@@ -25,10 +22,23 @@ export async function appendToOutbox(sql: Sql, bundles: readonly Bundle[], withP
   for (const [index, { lines }] of bundles.entries()) {
     length += lines.length;
     if (length < PAGE_LENGTH && index < bundles.length - 1) continue;
-    pages.push(rowSet.run(sql, INSERT, bundles.slice(start, index + 1), withPositions));
+    pages.push(insert(sql, bundles.slice(start, index + 1), withPositions));
     [start, length] = [index + 1, 0];
   }
   await Promise.all(pages);
+}
+
+async function insert(sql: Sql, bundles: readonly Bundle[], withPositions: boolean): Promise<void> {
+  const added = await sql.query<{ stamp: string }>(INSERT, [
+    bundles.map(({ dead_letter }) => dead_letter),
+    bundles.map(({ topic }) => topic),
+    bundles.map(({ events }) => events),
+    textArray(bundles.map(({ lines }) => lines)),
+    bundles.map(({ urgent_keys }) => urgent_keys),
+    withPositions,
+  ]);
+  if (added.length !== bundles.length) return;
+  for (const [index, { topic, lines }] of bundles.entries()) remember(added[index]!.stamp, topic, lines);
 }
 
 export interface OutboxPage {
@@ -41,26 +51,31 @@ export interface StoredBundle {
   readonly id: string;
   readonly dead_letter: boolean;
   readonly with_positions: boolean;
-  readonly lines: string;
+  readonly lines: string | Buffer;
 }
 
 export function toPage(bundles: readonly StoredBundle[]): OutboxPage {
   return {
-    records: bundles.flatMap(({ id, dead_letter, lines }) => unbundle(id, dead_letter, lines)),
+    records: bundles.flatMap(({ id, dead_letter, lines }) =>
+      unbundle(id, dead_letter, typeof lines === 'string' ? Buffer.from(lines) : lines),
+    ),
     needsCheckpoint: bundles.some((bundle) => !bundle.with_positions),
   };
 }
 
 /** A topic's oldest events. There is no cursor, which would pass over a bundle that commits late. */
 export async function readOutbox(sql: Sql, topic: string): Promise<OutboxPage> {
-  const page = await sql.query<StoredBundle>(
-    `SELECT id::text, dead_letter, with_positions, lines FROM (
-       SELECT *, sum(octet_length(lines)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
+  const known = recall(topic);
+  const page = await sql.query<StoredBundle & { stamp: string }>(
+    `SELECT id::text, dead_letter, with_positions, stamp, CASE WHEN stamp = ANY($2::text[]) THEN '' ELSE lines END AS lines FROM (
+       SELECT *, ${STAMP} AS stamp,
+         sum(octet_length(lines)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
        FROM pin_stream.outbox_bundles WHERE topic = $1 ORDER BY id LIMIT ${PAGE_BUNDLES}
      ) AS page WHERE coalesce(before, 0) < ${PAGE_LENGTH} ORDER BY page.id`,
-    [topic],
+    [topic, textArray([...known.keys()])],
   );
-  return toPage(page);
+  for (const { stamp } of page) forget(stamp);
+  return toPage(page.map((bundle) => ({ ...bundle, lines: known.get(bundle.stamp) ?? bundle.lines })));
 }
 
 /**

@@ -4,15 +4,16 @@ const MAX_UTF8_BYTES_PER_UNIT = 3;
 const NEEDS_ESCAPE = /["\\]/;
 
 /** A `text[]` parameter in Postgres's binary form, which neither side has to escape or parse. */
-export function textArray(values: readonly (string | null)[]): Buffer {
+export function textArray(values: readonly (string | Buffer | null)[]): Buffer {
   let capacity = HEADER_BYTES;
-  for (const value of values) capacity += 4 + (value?.length ?? 0) * MAX_UTF8_BYTES_PER_UNIT;
+  for (const value of values)
+    capacity += 4 + (typeof value === 'string' ? value.length * MAX_UTF8_BYTES_PER_UNIT : (value?.length ?? 0));
   const buffer = Buffer.allocUnsafe(capacity);
   // One dimension, may hold nulls, element type, length, lower bound.
   [1, 1, TEXT_OID, values.length, 1].forEach((field, index) => buffer.writeInt32BE(field, index * 4));
   let end = HEADER_BYTES;
   for (const value of values) {
-    const length = value === null ? -1 : buffer.write(value, end + 4);
+    const length = typeof value === 'string' ? buffer.write(value, end + 4) : (value?.copy(buffer, end + 4) ?? -1);
     buffer.writeInt32BE(length, end);
     end += 4 + Math.max(length, 0);
   }

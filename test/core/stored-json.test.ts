@@ -1,5 +1,6 @@
 import * as fc from 'fast-check';
-import { stringify } from '../../core/stored-json.ts';
+import { escaped, stringify } from '../../core/stored-json.ts';
+import { isoTime } from '../../core/stored-time.ts';
 
 const withReplacer = (value) =>
   JSON.stringify(value, (_key, part) => (typeof part === 'bigint' ? JSON.rawJSON(String(part)) : part));
@@ -19,11 +20,21 @@ test('any value is written as a replacer of bigints would write it, and is left 
     const before = fc.stringify(value);
     expect([stringify(value), fc.stringify(value)]).toEqual([withReplacer(value), before]);
   };
-  void fc.assert(fc.property(values, holds), { seed: 1, numRuns: 500 });
+  return fc.assert(fc.property(values, holds), { seed: 1, numRuns: 500 });
 });
 
 test('a cycle is refused', () => {
   const value: any = { version: 1n };
   value.self = value;
   expect(() => stringify(value)).toThrow(/circular/);
+});
+
+test('texts and times are written as JSON.stringify writes them', () => {
+  const unit = fc.oneof(fc.nat(0x7f), fc.nat(0xffff)).map((code) => String.fromCharCode(code));
+  const times = fc.oneof(
+    fc.date({ noInvalidDate: true }),
+    fc.date({ min: new Date(0), max: new Date(3e14), noInvalidDate: true }),
+  );
+  const holds = (text, time) => expect(`["${escaped(text)}","${isoTime(time)}"]`).toBe(JSON.stringify([text, time]));
+  return fc.assert(fc.property(fc.string({ unit, maxLength: 4 }), times, holds), { seed: 1, numRuns: 2000 });
 });

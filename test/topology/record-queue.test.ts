@@ -43,5 +43,5 @@ test('a queue of packed records gives what an array of them would', () => {
     queue.drop(offsets.length);
     expect(queue.bytes).toBe(0);
   };
-  void fc.assert(fc.property(fc.array(step, { maxLength: 6 }), holds), { seed: 1 });
+  return fc.assert(fc.property(fc.array(step, { maxLength: 6 }), holds), { seed: 1 });
 });
