@@ -72,6 +72,10 @@ export function asHandler<Result>(work: () => Result): Result {
   try {
     return work();
   } catch (error) {
-    throw isUsageError(error) || error instanceof HandlerError ? error : new HandlerError(error);
+    blameHandler(error);
   }
+}
+
+export function blameHandler(error: unknown): never {
+  throw isUsageError(error) || error instanceof HandlerError ? error : new HandlerError(error);
 }

@@ -152,7 +152,7 @@ export class Delivery {
 }
 
 /** For a stable sort. Versionless events keep their order, after the others. */
-export function byVersion(a: Delivery, b: Delivery): number {
+export function byVersion(a: Pick<Delivery, 'version'>, b: Pick<Delivery, 'version'>): number {
   if (a.version === null || b.version === null) return Number(a.version === null) - Number(b.version === null);
   return Number(a.version - b.version);
 }

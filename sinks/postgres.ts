@@ -7,13 +7,14 @@ import { appendToOutbox } from '../state/outbox.ts';
 import { fromRecordRow, type PipelineId } from '../state/stored-record.ts';
 import { writeTimers, type TimerChanges } from '../state/timers.ts';
 import { addWaiting, removeWaiting, rescheduleWaiting, type NewWaitingEvent, type NextTry } from '../state/waiting.ts';
-import { recordArrivals } from '../state/waking.ts';
+import { recordArrivals, wake } from '../state/waking.ts';
 import { deadLetterRecord } from './dead-letter-record.ts';
 
 export interface WaitingChanges {
   readonly removed: readonly string[];
   readonly rescheduled: readonly NextTry[];
   readonly added: readonly NewWaitingEvent[];
+  readonly woken: readonly string[];
 }
 
 export interface LetterChanges {
@@ -71,6 +72,7 @@ export async function writeBatch(
     recordArrivals(sql, arrivals),
     appendToOutbox(sql, outbox, withPositions),
   ]);
+  await wake(sql, waiting.woken);
 
   const opened = await openLetters(sql, target, letters.failed);
   if (!letters.mustBeNew.every((id) => opened.has(id))) throw new RaceError('The event was dead-lettered before');

@@ -41,11 +41,11 @@ export type Failure = RowOf<typeof FAILURE>;
 
 const failures = new RowSet(FAILURE);
 
-/** The letters that are one of these events (by id or position), or that belong to one of their keys. */
+/** The letters that are one of these events (by id or position), and up to `perKey` open ones of each of their keys. */
 export async function findLetters(
   sql: Sql,
   { topology, pipeline }: PipelineId,
-  wanted: { ids: readonly string[]; offsets: readonly number[]; keys: readonly string[] },
+  wanted: { ids: readonly string[]; offsets: readonly number[]; keys: readonly string[]; perKey?: number },
 ): Promise<KnownLetter[]> {
   const select = `SELECT ${asDigest('id')}, ${asDigest('fingerprint')}, record_offset::float8 AS offset, key, version, code, status
     FROM pin_stream.dead_letters`;
@@ -55,8 +55,10 @@ export async function findLetters(
      UNION SELECT letter.* FROM unnest($4::bigint[]) AS wanted, LATERAL (
        ${select} WHERE topology = $1 AND pipeline = $2 AND record_offset = wanted AND status IN ('open', 'discarded') OFFSET 0
      ) AS letter
-     UNION ${select} WHERE key = ANY($5::text[]) AND status || '' = 'open' AND topology || '' = $1 AND pipeline || '' = $2`,
-    [topology, pipeline, wanted.ids, wanted.offsets, wanted.keys],
+     UNION SELECT letter.* FROM unnest($5::text[]) AS wanted, LATERAL (
+       ${select} WHERE key = wanted AND status || '' = 'open' AND topology || '' = $1 AND pipeline || '' = $2 LIMIT $6
+     ) AS letter`,
+    [topology, pipeline, wanted.ids, wanted.offsets, wanted.keys, wanted.perKey ?? null],
   );
   return rows.map(parseVersion);
 }

@@ -63,22 +63,63 @@ export function toWaitingEvent(row: WaitingRow): WaitingEvent {
   return { id, key, version, code, dependency, attempts, due, record: fromRecordRow(row) };
 }
 
-/** Locks the events that wait under `keys`, oldest first. It never skips one: a newer event must not overtake it. */
+/** The waiting events that a batch has locked. A key's events form a queue, by version and then by arrival. */
+export interface LockedQueues {
+  /** Oldest first. */
+  readonly events: readonly WaitingEvent[];
+  /** For each queue that is longer than what was asked for, the first event beyond that. It is among `events`. */
+  readonly edges: ReadonlyMap<string, WaitingEvent>;
+}
+
+export const NO_QUEUES: LockedQueues = { events: [], edges: new Map() };
+
+/**
+ * Locks as much of each key's queue as `lengths` says, and those of `ids` that stand further back. It never skips an
+ * event: a newer one must not overtake it.
+ */
 export async function lockWaiting(
   sql: Sql,
   { topology, pipeline }: PipelineId,
-  keys: readonly string[],
-): Promise<WaitingEvent[]> {
-  // The concatenation keeps the planner on the index of keys.
-  const lock = <Row>(columns: string) =>
-    sql.query<Row>(
-      `SELECT ${columns} FROM pin_stream.waiting
-       WHERE key = ANY($3::text[]) AND topology || '' = $1 AND pipeline || '' = $2 ORDER BY arrival FOR UPDATE`,
-      [topology, pipeline, keys],
+  lengths: ReadonlyMap<string, number>,
+  ids: readonly string[],
+): Promise<LockedQueues> {
+  // The concatenations keep the planner on the indexes of keys and of ids.
+  const isOwn = `topology || '' = $1 AND pipeline || '' = $2`;
+  const findFronts = () =>
+    inIndexOrder<{ id: string; is_edge: boolean }>(
+      sql,
+      `SELECT ${asDigest('id')}, place > length AS is_edge FROM unnest($3::text[], $4::integer[]) AS wanted (key, length), LATERAL (
+         SELECT id, row_number() OVER (ORDER BY version, arrival ROWS UNBOUNDED PRECEDING) AS place FROM pin_stream.waiting
+         WHERE key = wanted.key AND ${isOwn} ORDER BY version, arrival LIMIT length + 1
+       ) AS front`,
+      [topology, pipeline, [...lengths.keys()], [...lengths.values()]],
     );
-  if ((await lock('1')).length === 0) return [];
-  // Whoever held these locks may have added rows, which only a new statement sees.
-  return (await lock<WaitingRow>(WAITING_EVENT_COLUMNS)).map(toWaitingEvent);
+
+  for (let fronts = await findFronts(); fronts.length > 0;) {
+    const wanted = [...fronts.map(({ id }) => id), ...(fronts.some(({ is_edge }) => is_edge) ? ids : [])];
+    const rows = await sql.query<WaitingRow>(
+      `SELECT ${WAITING_EVENT_COLUMNS} FROM pin_stream.waiting
+       WHERE id = ANY($3::uuid[]) AND ${isOwn} ORDER BY arrival FOR UPDATE`,
+      [topology, pipeline, wanted],
+    );
+    const locked = new Map(rows.map((row) => [row.id, toWaitingEvent(row)]));
+    // Whoever held these locks may have added or removed rows, which only a new statement sees.
+    fronts = await findFronts();
+    if (!fronts.every(({ id }) => locked.has(id))) continue;
+    const edges = fronts.filter(({ is_edge }) => is_edge).map(({ id }) => locked.get(id)!);
+    return { events: [...locked.values()], edges: new Map(edges.map((edge) => [edge.key, edge])) };
+  }
+  return NO_QUEUES;
+}
+
+/** A planner that expects few rows would fetch them all and sort them, and so read a whole queue for its front. */
+async function inIndexOrder<Row>(sql: Sql, text: string, values: readonly unknown[]): Promise<Row[]> {
+  const [, rows] = await Promise.all([
+    sql.query(`SELECT set_config('enable_bitmapscan', 'off', true)`),
+    sql.query<Row>(text, values),
+    sql.query(`SELECT set_config('enable_bitmapscan', NULL, true)`),
+  ]);
+  return rows;
 }
 
 export async function addWaiting(

@@ -53,6 +53,12 @@ export async function wakeForArrivals(sql: Sql): Promise<boolean> {
   return taken.length === ARRIVALS_PER_STEP;
 }
 
+/** Gives these events, which the transaction has locked, a try at once. */
+export async function wake(sql: Sql, ids: readonly string[]): Promise<void> {
+  if (ids.length > 0)
+    await sql.query(`UPDATE pin_stream.waiting SET try_at = ${WOKEN} WHERE id = ANY($1::uuid[])`, [ids]);
+}
+
 /** Gives every waiting event of `topologies` an early try. */
 export async function wakeAll(sql: Sql, topologies: readonly string[]): Promise<void> {
   await sql.query(

@@ -2,6 +2,7 @@ import type { Observable } from 'rxjs';
 import { isUsageError, UsageError } from '../core/errors.ts';
 import type { StreamEvent } from '../core/event.ts';
 import { HandlerError, OutageError } from '../core/failure.ts';
+import { TimeSlice } from '../core/time-slice.ts';
 import type { Delivery, Step } from '../operators/delivery.ts';
 import { listenToStages, STAGE_ORDER, type Stage } from '../operators/stage.ts';
 import { Segment } from './segment.ts';
@@ -50,11 +51,13 @@ export class Pipe {
   async prepare(deliveries: readonly Delivery[], until: number): Promise<void> {
     const width = Math.max(1, ...this.stages.map(({ concurrency = 1 }) => concurrency));
     const failures: unknown[] = [];
+    const slice = new TimeSlice();
     let underWay = 0;
     let onEnd = () => {};
     const oneEnds = () => new Promise<void>((resolve) => (onEnd = resolve));
     for (const delivery of deliveries) {
       if (delivery.isPrepared) continue;
+      if (slice.isOver) await slice.next();
       const rest = this.#advance(delivery, { record: delivery.record }, 0, failures);
       if (rest) {
         underWay++;

@@ -6,7 +6,8 @@ import { timerTable } from './004-timers.ts';
 import { pauseTable } from './005-pauses.ts';
 import { auditTable } from './006-audit.ts';
 import { eventTypeColumns } from './007-event-types.ts';
-import { urgentEvents } from './007-urgent-events.ts';
+import { urgentEvents } from './008-urgent-events.ts';
+import { waitingQueues } from './009-waiting-queues.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
@@ -19,5 +20,6 @@ export const engineMigrations: Migrations = {
     { sql: auditTable },
     { sql: eventTypeColumns },
     { sql: urgentEvents },
+    { sql: waitingQueues },
   ],
 };

@@ -46,7 +46,7 @@ const lookups = [
     'findLetters',
     (sql) => findLetters(sql, pipeline, { ids: keys.map(digest), offsets: keys.map((_, index) => -index), keys }),
   ],
-  ['lockWaiting', (sql) => lockWaiting(sql, pipeline, keys)],
+  ['lockWaiting', (sql) => lockWaiting(sql, pipeline, new Map(keys.map((key) => [key, 50])), [])],
   [
     'rescheduleWaiting',
     (sql) =>

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { withScans, type Database, type Sql } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
-import { asHandler } from '../../core/failure.ts';
+import { blameHandler } from '../../core/failure.ts';
 import { byVersion, Delivery } from '../../operators/delivery.ts';
 import { isEmpty, writeBatch } from '../../sinks/postgres.ts';
 import { findInInbox, markInInbox } from '../../state/inbox.ts';
@@ -35,6 +35,8 @@ export interface Committed {
   readonly recheck: readonly Delivery[];
   /** Whether an event created its aggregate. */
   readonly created: boolean;
+  /** Whether a stored event stopped waiting. */
+  readonly freed: boolean;
 }
 
 const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
@@ -43,12 +45,15 @@ const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with r
 export class Attempt {
   /** The deliveries and the stored events of their keys in version order, if there were any stored events. */
   involved: readonly Delivery[] = [];
+  /** More events wait under a key than are `involved`. */
+  hasLongQueue = false;
   readonly #pipeline: ActivePipeline;
   readonly #deliveries: readonly Delivery[];
   readonly #options: AttemptOptions;
   readonly #stages: StageTime[] = [];
   /** Stored events that were enriched outside the transaction. */
   readonly #enriched = new Map<string, Delivery>();
+  #needsAllLetters = false;
   #lapStart: number;
 
   constructor(pipeline: ActivePipeline, deliveries: readonly Delivery[], options: AttemptOptions) {
@@ -79,17 +84,26 @@ export class Attempt {
         .toRecheck()
         .map(({ record, id, key }) => new Delivery(pipeline, record, { waiting: { id, key } })),
       created: written.arrivals.length > 0,
+      freed: written.waiting.removed.length > 0,
     };
   }
 
-  /** Resolves to nothing, with nothing written, if stored events must first be enriched. */
+  /** Resolves to nothing, with nothing written, if stored events must first be enriched, or more dead letters read. */
   async #inTransaction(sql: Sql, { redis, marks }: Stores) {
     const [pipeline, deliveries, { alone, isRetry, positions }] = [this.#pipeline, this.#deliveries, this.#options];
-    const history = await readHistory(sql, marks, pipeline, deliveries, isRetry);
+    const history = await readHistory(sql, marks, pipeline, deliveries, {
+      withClosedLetters: isRetry,
+      withAllLetters: this.#needsAllLetters,
+    });
+    this.hasLongQueue = history.waiting.edges.size > 0;
     const stored = await this.#prepared(alone ? [] : await storedEventsOfKeys(sql, pipeline, history, deliveries));
     if (stored.some(({ isPrepared }) => !isPrepared)) return undefined;
     if (stored.length > 0) this.involved = [...stored, ...deliveries].sort(byVersion);
-    const { decider, written, saveState } = await this.#decide(history, stored, { sql, redis });
+    const { decider, written, saveState } = await this.#decide(alone ? withoutEdges(history) : history, stored, {
+      sql,
+      redis,
+    });
+    if (decider.lacksLetters) return void (this.#needsAllLetters = true);
 
     // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
     // Marking such an event fails as a lost race, and the next attempt finds it a duplicate.
@@ -137,7 +151,7 @@ export class Attempt {
     this.#lap('load');
 
     // There is no I/O here, so no outage: a decision of the wrong shape would otherwise pause its partition for ever.
-    asHandler(() => decider.decideAll(this.#deliveries, loaded, scheduled));
+    await decider.decideAll(this.#deliveries, loaded, scheduled).catch(blameHandler);
     const written = decider.writes();
     if (decider.hasScheduled) this.#pipeline.beforeSchedule?.();
     this.#lap('apply');
@@ -149,4 +163,9 @@ export class Attempt {
     this.#stages.push({ stage, start: performance.timeOrigin + this.#lapStart, duration: now - this.#lapStart });
     this.#lapStart = now;
   }
+}
+
+/** The front of a queue is not tried, so it cannot move. */
+function withoutEdges(history: History): History {
+  return { ...history, waiting: { ...history.waiting, edges: new Map() } };
 }

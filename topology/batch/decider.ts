@@ -7,8 +7,13 @@
  * - deferred: it waits, or is rejected if that was its last attempt.
  * An event that creates its aggregate brings the key's waiting events and newer dead letters back for another try. So
  * does a dead letter that is applied at last: alone, it could undo the block that a newer letter has made.
+ *
+ * However many events wait under a key, a try costs about the same. It passes over the rest once `STUCK_LIMIT` still
+ * wait, and a batch reads only the front of the queue. If that front moves, what lies past its edge is put off to the
+ * next batch, a new event too, so that nothing overtakes.
  */
 import type { StreamEvent } from '../../core/event.ts';
+import { TimeSlice } from '../../core/time-slice.ts';
 import type { Decision } from '../../operators/decision.ts';
 import { byVersion, type Delivery } from '../../operators/delivery.ts';
 import type { BatchWrites } from '../../sinks/postgres.ts';
@@ -19,7 +24,7 @@ import type { ActivePipeline } from '../config/config.ts';
 import { runWithState } from '../pipe.ts';
 import type { EventResult } from '../report.ts';
 import { LetterBook } from './letter-book.ts';
-import type { History } from './history.ts';
+import { STUCK_LIMIT, type History } from './history.ts';
 import { TimerBook } from './timer-book.ts';
 import { WaitingBook } from './waiting-book.ts';
 
@@ -41,7 +46,10 @@ export class Decider {
   readonly #waiting: WaitingBook;
   readonly #letters: LetterBook;
   #timers = new TimerBook(new Set());
-  readonly #tried = new Set<Delivery>();
+  /** For each event that had to wait, how many events had ended by then. Until that changes, a try would end alike. */
+  readonly #deferredAt = new Map<Delivery, number>();
+  #ended = 0;
+  readonly #slice = new TimeSlice();
   readonly #marks: string[] = [];
   readonly #rejected: string[] = [];
   readonly #arrivals: string[] = [];
@@ -51,12 +59,8 @@ export class Decider {
     this.#seen = history.seen;
     this.#withholdsEvents = history.withholdsEvents;
     this.#overtakes = overtakes;
-    this.#waiting = new WaitingBook(history.waiting, waitDelays);
-    this.#letters = new LetterBook(history.letters);
-    const arrival = new Map(history.waiting.map(({ id }, index) => [id, index]));
-    const stored = known.filter(({ waiting }) => waiting && arrival.has(waiting.id));
-    for (const delivery of stored.sort((a, b) => (arrival.get(a.id) ?? 0) - (arrival.get(b.id) ?? 0)))
-      this.#waiting.enter(delivery);
+    this.#waiting = new WaitingBook(history.waiting, waitDelays, known);
+    this.#letters = new LetterBook(history);
     for (const delivery of known) if (delivery.resubmitted) this.#letters.enter(delivery);
   }
 
@@ -66,34 +70,75 @@ export class Decider {
   }
 
   /** `scheduled` has the message ids of the timers among `deliveries` that are still to fire. */
-  decideAll(deliveries: readonly Delivery[], state: Loaded, scheduled: ReadonlySet<string>): void {
+  async decideAll(deliveries: readonly Delivery[], state: Loaded, scheduled: ReadonlySet<string>): Promise<void> {
     this.#timers = new TimerBook(scheduled);
     for (const delivery of deliveries) {
+      if (this.#slice.isOver) await this.#slice.next();
       delivery.postponed = this.#timers.postpones(delivery);
-      if (!delivery.postponed && !this.#timers.isVoid(delivery)) this.#decide(delivery, state);
+      const rest = !delivery.postponed && !this.#timers.isVoid(delivery) && this.#decide(delivery, state);
+      if (rest) await rest;
     }
   }
 
-  #decide(delivery: Delivery, state: Loaded): void {
+  /** Returns a promise only if stored events are tried too. */
+  #decide(delivery: Delivery, state: Loaded): Promise<void> | void {
     const { waiting, resubmitted } = delivery;
-    if (waiting && (!this.#waiting.holds(delivery) || this.#tried.has(delivery))) return;
+    if (waiting && (!this.#waiting.holds(delivery) || this.#deferredAt.has(delivery))) return;
     const twin = waiting ? undefined : this.#waiting.scheduleOf(delivery);
     if (twin) this.#timers.fire(delivery);
     if (twin) return this.#report(delivery, resubmitted ? 'waiting' : DUPLICATE.outcome, resubmitted ? twin : {});
     if (!this.needsState(delivery)) return void this.#try(delivery, state);
 
-    const others = this.#waiting.of(delivery);
-    let queue = others.length === 0 ? [delivery] : inVersionOrder(others, [delivery]);
-    for (let next = queue.shift(); next; next = queue.shift()) {
-      if (!this.#try(next, state)) continue;
-      const letters = this.#letters.above(next).filter((letter) => !this.#waiting.scheduleOf(letter));
-      queue = inVersionOrder(this.#waiting.of(delivery), letters, queue);
+    if (this.#waiting.queueOf(delivery)) return this.#tryInOrder(delivery, [delivery], state);
+    const letters = this.#try(delivery, state) ? this.#lettersAbove(delivery) : [];
+    if (letters.length > 0) return this.#tryInOrder(delivery, letters.sort(byVersion).reverse(), state);
+  }
+
+  /** Tries the queue of the delivery's key and `others`, which has its next event last, as one sequence. */
+  async #tryInOrder(delivery: Delivery, others: Delivery[], state: Loaded): Promise<void> {
+    /** The events before this place in the queue have been tried, and still wait. */
+    let stuck = 0;
+    /** The letters above this event are among `others` already, or have been tried. */
+    let reopener: Delivery | undefined;
+    const atFront = () => (stuck < STUCK_LIMIT ? this.#waiting.queueOf(delivery)?.[stuck] : undefined);
+    for (;;) {
+      const [queued, other] = [atFront(), others.at(-1)];
+      const next = queued && (!other || this.#waiting.compare(queued, other) <= 0) ? queued : other;
+      if (!next) return;
+      if (stuck < STUCK_LIMIT && this.#waiting.isPastEdge(next)) return this.#putOff([next, ...others]);
+      if (next === other) others.pop();
+      const isDue = this.#deferredAt.get(next) !== this.#ended;
+      if (isDue && this.#try(next, state)) {
+        stuck = 0;
+        if (reopener && byVersion(reopener, next) <= 0) continue;
+        reopener = next;
+        others = [...new Set([...this.#lettersAbove(next), ...others.reverse()])].sort(this.#waiting.compare).reverse();
+      } else if (atFront() === next) stuck++;
+      if (isDue && this.#slice.isOver) await this.#slice.next();
+    }
+  }
+
+  #lettersAbove(delivery: Delivery): Delivery[] {
+    return this.#letters.above(delivery).filter((letter) => !this.#waiting.scheduleOf(letter));
+  }
+
+  #putOff(deliveries: readonly Delivery[]): void {
+    for (const delivery of deliveries.filter((each) => !this.#timers.isVoid(each))) {
+      this.#timers.fire(delivery);
+      const begun = this.#waiting.putOff(delivery);
+      if (begun)
+        this.#report(delivery, 'waiting', { ...begun, reason: 'Many earlier events of its key are being tried.' });
     }
   }
 
   writes(): BatchWrites {
     const [waiting, letters, timers] = [this.#waiting.changes(), this.#letters.changes(), this.#timers.changes()];
     return { marks: this.#marks, arrivals: this.#arrivals, outbox: this.#outbox.finish(), waiting, letters, timers };
+  }
+
+  /** If so, its decisions do not count: they must be made again with all of the keys' letters. */
+  get lacksLetters(): boolean {
+    return this.#letters.lacksLetters;
   }
 
   get hasScheduled(): boolean {
@@ -120,7 +165,6 @@ export class Decider {
     // A waiting event of its key may just have cancelled it.
     if (this.#timers.isVoid(delivery)) return false;
     this.#timers.fire(delivery);
-    if (delivery.waiting) this.#tried.add(delivery);
     let decision = this.#decisionOn(delivery, state);
     if (this.#overtakes && ('waitFor' in decision || 'reject' in decision)) decision = LEFT_TO_OTHER;
     const reopens =
@@ -134,6 +178,7 @@ export class Decider {
     const before = this.#waiting.scheduleOf(delivery);
     if (!this.#waiting.defer(delivery, code, waitFor))
       return this.#conclude(delivery, { reject: code, reason, state: stateIfExpired }, state);
+    this.#deferredAt.set(delivery, this.#ended);
     if (!before || before.due || before.code !== code)
       this.#report(delivery, 'waiting', decision, before !== undefined);
     return false;
@@ -151,6 +196,7 @@ export class Decider {
     const { event, inboxId } = delivery;
     const retried = this.#waiting.holds(delivery);
     this.#waiting.end(delivery);
+    this.#ended++;
     if ('reject' in decision && this.#letters.isRepeat(delivery, decision.reject))
       decision = { ...decision, state: undefined, events: undefined, schedule: undefined, cancel: undefined };
     if (this.#withholdsEvents && decision.events) decision = { ...decision, events: undefined };
@@ -198,8 +244,4 @@ export class Decider {
       retried,
     });
   }
-}
-
-function inVersionOrder(...groups: readonly Delivery[][]): Delivery[] {
-  return [...new Set(([] as Delivery[]).concat(...groups))].sort(byVersion);
 }

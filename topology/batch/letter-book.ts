@@ -4,7 +4,7 @@ import type { Delivery } from '../../operators/delivery.ts';
 import type { LetterChanges } from '../../sinks/postgres.ts';
 import type { Failure, KnownLetter, LetterStatus } from '../../state/dead-letters.ts';
 import { storable, toRecordRow } from '../../state/stored-record.ts';
-import { isAbove } from './history.ts';
+import { isAbove, type History } from './history.ts';
 
 interface Letter extends Omit<KnownLetter, 'status' | 'code'> {
   code: string;
@@ -24,8 +24,13 @@ export class LetterBook {
   readonly #closed = new Set<Letter>();
   readonly #mustBeNew: string[] = [];
 
-  constructor(known: readonly KnownLetter[]) {
-    for (const letter of known) this.#add({ ...letter });
+  readonly #keysWithMore: ReadonlySet<string | null>;
+  /** A decision concerned all of a key's letters, and not all were read. */
+  lacksLetters = false;
+
+  constructor({ letters, keysWithMoreLetters }: History) {
+    this.#keysWithMore = keysWithMoreLetters;
+    for (const letter of letters) this.#add({ ...letter });
   }
 
   /** Makes a letter's delivery known, so that its aggregate's creation brings it back. */
@@ -103,7 +108,9 @@ export class LetterBook {
   }
 
   #openFor(delivery: Delivery): Letter[] {
-    return this.#byId.size === 0 ? [] : (this.#byKey.get(delivery.key) ?? []).filter(({ status }) => status === 'open');
+    if (this.#byId.size === 0) return [];
+    this.lacksLetters ||= this.#keysWithMore.has(delivery.key);
+    return (this.#byKey.get(delivery.key) ?? []).filter(({ status }) => status === 'open');
   }
 
   #add(letter: Letter): Letter {

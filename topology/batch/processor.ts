@@ -4,7 +4,7 @@ import type { Logger } from '../../core/logger.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import type { ActivePipeline } from '../config/config.ts';
 import type { BatchReport } from '../report.ts';
-import { Attempt, type AttemptOptions, type Stores } from './attempt.ts';
+import { Attempt, type AttemptOptions, type Committed, type Stores } from './attempt.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, data: 1, timeout: 1 };
@@ -15,8 +15,8 @@ const TRIES_PER_EVENT = { race: 3, data: 2, timeout: 1 };
 const LONGEST_PREPARATION_MS = 2000;
 
 export interface Progress {
-  /** The next `count` deliveries are durably handled. `created`: their transaction created an aggregate. */
-  handled?(count: number, created: boolean): void;
+  /** The next `count` deliveries are durably handled. */
+  handled?(count: number, committed: Committed): void;
   /** How a transaction for the next `count` deliveries stores their partitions' positions. */
   positions?(count: number): AttemptOptions['positions'];
   /** Asked between transactions. */
@@ -76,7 +76,7 @@ export class Processor {
       const ended = await this.#timed(attempt.run(this.#stores));
       if ('recheck' in ended) {
         if (ended.report.results.length > 0) this.#reports.next(ended.report);
-        progress.handled?.(deliveries.length, ended.created);
+        progress.handled?.(deliveries.length, ended);
         return this.process(pipeline, ended.recheck);
       }
 
@@ -97,7 +97,7 @@ export class Processor {
 
       const code =
         kind === 'race' ? 'CONCURRENCY_CONFLICT' : error instanceof HandlerError ? 'HANDLER_FAILED' : 'DATA_REFUSED';
-      if (attempt.involved.length > 0) return this.#settleApart(pipeline, first, attempt.involved, progress);
+      if (attempt.involved.length > 0) return this.#settleApart(pipeline, first, attempt, progress);
       first.failure = first.rejectionFor(code, error);
       return this.#settle(pipeline, deliveries, progress, true);
     }
@@ -107,17 +107,20 @@ export class Processor {
   async #settleApart(
     pipeline: ActivePipeline,
     given: Delivery,
-    suspects: readonly Delivery[],
+    { involved: suspects, hasLongQueue }: Attempt,
     progress: Progress,
   ): Promise<void> {
-    let created = false;
+    let [created, freed] = [false, false];
     for (const suspect of suspects) {
+      // The queue has moved, and the events that come up now go first too.
+      if (suspect === given && hasLongQueue && freed) return this.#settle(pipeline, [given], progress, false);
       // As in a whole batch, only a creation brings the key's dead letters back.
       const dormant = suspect.resubmitted && suspect !== given && !created;
       const own = suspect === given ? progress : {};
-      const handled = (count: number, creates: boolean) => {
-        created ||= creates;
-        own.handled?.(count, creates);
+      const handled = (count: number, committed: Committed) => {
+        created ||= committed.created;
+        freed ||= committed.freed;
+        own.handled?.(count, committed);
       };
       if (!dormant) await this.#settle(pipeline, [suspect], { ...own, handled }, true);
     }
