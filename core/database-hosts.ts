@@ -1,11 +1,13 @@
 import { getCACertificates } from 'node:tls';
 import pg from 'pg';
-import { readDatabaseUrl } from './database-url.ts';
+import { readDatabaseUrl, type DatabaseUrl } from './database-url.ts';
 import { describeError } from './describe-error.ts';
 import { isUsageError, UsageError } from './errors.ts';
+import { rereading, reveal, type Secret } from './secret.ts';
 import { SqlSession } from './sql-session.ts';
 
 const OLDEST_POSTGRES = 14;
+const MOVED = 'DATABASE_URL_FILE now names another host or database, which takes a restart';
 
 interface Host {
   readonly name: string;
@@ -19,11 +21,12 @@ export class DatabaseHosts {
   /** The one that last gave a connection comes first, so a former primary that returns is left alone. */
   #hosts: readonly Host[];
 
-  constructor(url: string, options: pg.PoolConfig) {
-    const { hosts, trustsSystem } = readDatabaseUrl(url);
+  constructor(url: Secret, options: pg.PoolConfig) {
+    const readUrl = rereading(() => readDatabaseUrl(reveal(url)));
+    const { hosts, place } = readUrl();
     this.#patience = options.connectionTimeoutMillis ?? 0;
-    this.#hosts = hosts.map(({ name, connectionString }) => {
-      const pool = new pg.Pool({ ...options, connectionString, Client: trustsSystem ? SystemTrustClient : pg.Client });
+    this.#hosts = hosts.map(({ name }, index) => {
+      const pool = new pg.Pool({ ...options, Client: clientsFrom(() => newClient(readUrl(), place, index, options)) });
       // A broken connection fails the next query on it. Unheard, it would end the process.
       pool.on('error', () => {});
       pool.on('connect', (client) => client.on('error', () => {}));
@@ -72,12 +75,24 @@ export class DatabaseHosts {
   }
 }
 
-/** Trusts the operating system's certificate authorities, or Node's own on a system that has none. */
-class SystemTrustClient extends pg.Client {
-  constructor(config?: pg.ClientConfig) {
-    super(config);
-    const ca = getCACertificates('system');
-    // pg lets the URL override an `ssl` option, so this adds to what it has read there.
-    if (ca.length > 0) Object.assign(this.ssl, { ca });
-  }
+/** Only the login and the options may change, or the connections of one pool would lead to two databases. */
+function newClient(url: DatabaseUrl, place: string, host: number, options: pg.ClientConfig): pg.Client {
+  if (url.place !== place) throw new Error(MOVED);
+  const client = new pg.Client({ ...options, connectionString: url.hosts[host]!.connectionString });
+  // A system that has no authorities leaves Node's own.
+  const ca = url.trustsSystem ? getCACertificates('system') : [];
+  // pg lets the URL override an `ssl` option, so this adds to what it has read there.
+  if (ca.length > 0) Object.assign(client.ssl, { ca });
+  return client;
+}
+
+/** A pool's `Client`. The pool also makes clients where a throw would end the process, so that fails `connect`. */
+function clientsFrom(make: () => pg.Client) {
+  return function () {
+    try {
+      return make();
+    } catch (error) {
+      return Object.assign(new pg.Client(), { connect: (done: () => void) => process.nextTick(done, error) });
+    }
+  } as unknown as typeof pg.Client;
 }

@@ -5,6 +5,8 @@ import { ENCODE_THE_PASSWORD, splitServerUrl } from './server-url.ts';
 export interface DatabaseUrl {
   /** One for each host, as pg can read it. */
   readonly hosts: readonly { readonly name: string; readonly connectionString: string }[];
+  /** The hosts and the database, with no login or option. */
+  readonly place: string;
   /** `sslrootcert=system`, which pg would take for the name of a file. */
   readonly trustsSystem: boolean;
 }
@@ -34,6 +36,7 @@ export function readDatabaseUrl(url: string): DatabaseUrl {
       name: query.get('host') || host || 'the default host',
       connectionString: start + host + rest,
     })),
+    place: `${query.get('host') ?? ''} ${hosts.join()}${end.replace(/\?.*/s, '')}`,
     trustsSystem,
   };
 }

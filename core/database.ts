@@ -2,6 +2,7 @@ import pg from 'pg';
 import { DatabaseHosts } from './database-hosts.ts';
 import { classifyFailure } from './failure.ts';
 import { PreparedStatements } from './prepared-statements.ts';
+import type { Secret } from './secret.ts';
 import { SqlSession, type Sql } from './sql-session.ts';
 import { carriesValues, EXACT_VALUES, types } from './stored-values.ts';
 
@@ -50,7 +51,7 @@ export class Database implements Sql {
   readonly #hosts: DatabaseHosts;
   readonly #prepared: PreparedStatements | undefined;
 
-  constructor(url: string, limits: DatabaseLimits) {
+  constructor(url: Secret, limits: DatabaseLimits) {
     this.limits = limits;
     this.#prepared = limits.preparedStatements ? new PreparedStatements() : undefined;
     this.#hosts = new DatabaseHosts(url, {

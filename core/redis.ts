@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Redis, type Command } from 'ioredis';
 import { UsageError } from './errors.ts';
+import { rereading, reveal, type Secret } from './secret.ts';
 import { ENCODE_THE_PASSWORD, splitServerUrl } from './server-url.ts';
 
 const USE_THE_PRIMARY = 'give one address that always leads to the primary';
@@ -8,9 +9,11 @@ const USE_THE_PRIMARY = 'give one address that always leads to the primary';
 /** A client that fails at once while Redis is away, says why, and reconnects by itself. */
 export class RedisClient extends Redis {
   #loginRefused = false;
+  /** Why the last login is still in use, though its file has changed. */
+  #staleLogin: string | undefined;
 
-  constructor(url: string, timeout: number) {
-    super(url, {
+  constructor(readUrl: () => string, timeout: number) {
+    super(readUrl(), {
       enableOfflineQueue: false,
       maxRetriesPerRequest: 0,
       autoResendUnfulfilledCommands: false,
@@ -23,6 +26,7 @@ export class RedisClient extends Redis {
     });
     this.on('error', (error) => (this.#loginRefused = /^(WRONGPASS|NOAUTH|ERR invalid password)/.test(error.message)));
     this.on('ready', () => (this.#loginRefused = false));
+    this.on('reconnecting', () => (this.#staleLogin = this.#takeLogin(readUrl)));
   }
 
   get loginRefused(): boolean {
@@ -53,6 +57,19 @@ export class RedisClient extends Redis {
     return super.sendCommand(...args);
   }
 
+  /** Returns why it could not, if so. */
+  #takeLogin(readUrl: () => string): string | undefined {
+    try {
+      const { host, port, db, username, password } = new Redis(readUrl(), { lazyConnect: true }).options;
+      if (host !== this.options.host || port !== this.options.port || db !== this.options.db)
+        return 'REDIS_URL_FILE now names another host or database, which takes a restart';
+      Object.assign(this.options, { username, password });
+      return undefined;
+    } catch (error) {
+      return (error as Error).message;
+    }
+  }
+
   #explainRefusal(command: Command): void {
     const { reject } = command;
     command.reject = (error) =>
@@ -60,7 +77,8 @@ export class RedisClient extends Redis {
   }
 
   #absence(): string {
-    return this.#loginRefused ? 'the login was refused: check the user and the password' : 'not connected';
+    if (this.#loginRefused) return `the login was refused: ${this.#staleLogin ?? 'check the user and the password'}`;
+    return this.#staleLogin ? `not connected: ${this.#staleLogin}` : 'not connected';
   }
 
   /** Empty if the server answers, but keeps INFO from this user. */
@@ -74,10 +92,14 @@ export class RedisClient extends Redis {
 }
 
 /** Resolves after the first try. `source` is the variable or flag that gave the URL. */
-export async function connectRedis(url: string, timeout: number, source = 'REDIS_URL'): Promise<RedisClient> {
-  const fault = faultOf(url);
-  if (fault) throw new UsageError(`${source} ${fault}.`);
-  const redis = new RedisClient(url, timeout);
+export async function connectRedis(secret: Secret, timeout: number, source = 'REDIS_URL'): Promise<RedisClient> {
+  const readUrl = rereading(() => {
+    const url = reveal(secret);
+    const fault = faultOf(url);
+    if (fault) throw new UsageError(`${source} ${fault}.`);
+    return url;
+  });
+  const redis = new RedisClient(readUrl, timeout);
   await once(redis, 'ready', { signal: AbortSignal.timeout(timeout) }).catch(() => {});
   return redis;
 }

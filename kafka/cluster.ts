@@ -1,18 +1,12 @@
 // Sockets, TLS, SASL and pooling are the library's. The choice of a broker is ours: the library's clients keep asking
 // the first one that accepts a connection, so a frozen broker fails their calls while the others are well.
 import { setMaxListeners } from 'node:events';
-import {
-  apiVersionsV1,
-  AuthenticationError,
-  ConnectionPool,
-  findErrorBy,
-  ResponseError,
-  type Connection,
-} from '@platformatic/kafka';
+import { apiVersionsV1, ConnectionPool, ResponseError, type Connection } from '@platformatic/kafka';
 import { pause } from '../core/backoff.ts';
 import { addressOf, type BrokerAddress, type KafkaConnection } from './connection.ts';
 import { Layout } from './layout.ts';
 import { chooseVersion, isOffered, METADATA, type OfferedVersions, type Request } from './requests.ts';
+import { loginProblem, saslOptions } from './sasl.ts';
 
 const CONNECT_TIMEOUT = 10_000;
 /** Well below the four minutes after which some load balancers drop an idle connection without a word. */
@@ -36,6 +30,8 @@ export class Cluster {
   readonly settings: KafkaConnection;
   readonly #lanes = new Map<string, ConnectionPool>();
   readonly #offered = new WeakMap<Connection, Promise<OfferedVersions>>();
+  /** The pools share this object, which is filled afresh for each new connection. */
+  readonly #pems = {};
   readonly #closing = new AbortController();
   readonly closed: AbortSignal = this.#closing.signal;
   /** Brokers to ask about the cluster, in this order. */
@@ -98,28 +94,31 @@ export class Cluster {
 
   async #over<Result>(route: Route, work: (connection: Connection, offered: OfferedVersions) => Promise<Result>) {
     try {
-      const connection = await this.#pool(route).get(route.broker);
+      const pool = this.#pool(route);
+      if (!pool.has(route.broker)) Object.assign(this.#pems, this.settings.tls?.());
+      const connection = await pool.get(route.broker);
       return await work(connection, await this.#versions(connection));
     } catch (error) {
       const broker = `Kafka broker ${addressOf(route.broker)}`;
-      if (!findErrorBy(error as Error, 'code', AuthenticationError.code)) throw new Error(broker, { cause: error });
-      const advice = 'check KAFKA_SASL_MECHANISM, KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD';
-      throw new Error(`${broker}: SASL authentication failed; ${advice}`);
+      const problem = loginProblem(error as Error, this.settings.sasl);
+      throw problem ? new Error(`${broker}: ${problem}`) : new Error(broker, { cause: error });
     }
   }
 
   #pool({ lane = '', hold = 0 }: Route): ConnectionPool {
     this.closed.throwIfAborted();
+    const known = this.#lanes.get(lane);
+    if (known) return known;
     const { clientId, tls, sasl, requestTimeout } = this.settings;
-    const pool =
-      this.#lanes.get(lane) ??
-      new ConnectionPool(clientId, {
-        tls,
-        sasl: sasl && { ...sasl, lazyReauthentication: true },
-        keepAlive: { initialDelay: KEEPALIVE_DELAY },
-        connectTimeout: Math.min(requestTimeout, CONNECT_TIMEOUT),
-        requestTimeout: requestTimeout + hold,
-      });
+    const pool = new ConnectionPool(clientId, {
+      tls: tls && this.#pems,
+      sasl: sasl && saslOptions(sasl),
+      keepAlive: { initialDelay: KEEPALIVE_DELAY },
+      connectTimeout: Math.min(requestTimeout, CONNECT_TIMEOUT),
+      requestTimeout: requestTimeout + hold,
+    });
+    // Otherwise the timer that renews a lost connection's session keeps the process alive.
+    pool.on('disconnect', ({ connection }) => connection.close(() => {}));
     this.#lanes.set(lane, pool);
     return pool;
   }

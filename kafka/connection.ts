@@ -2,9 +2,10 @@ import { readFileSync } from 'node:fs';
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { UsageError } from '../core/errors.ts';
+import { rereading } from '../core/secret.ts';
+import { readLogin, type Login } from './login.ts';
 import { TOPIC_NAME } from './topic-name.ts';
 
-const SASL_MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const;
 const ADDRESS = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?::(?<port>\d+))?$/i;
 
 export interface BrokerAddress {
@@ -20,13 +21,9 @@ export function addressOf({ host, port }: BrokerAddress): string {
 export interface KafkaConnection {
   readonly brokers: readonly BrokerAddress[];
   readonly clientId: string;
-  /** PEM texts. Without `ca`, Node's own authorities are trusted. */
-  readonly tls?: { readonly ca?: string; readonly cert?: string; readonly key?: string };
-  readonly sasl?: {
-    readonly mechanism: (typeof SASL_MECHANISMS)[number];
-    readonly username: string;
-    readonly password: string;
-  };
+  /** Reads the PEM texts afresh. Without `ca`, Node's own authorities are trusted. */
+  readonly tls?: () => { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly sasl?: Login;
   /** Makes this worker a static member of its groups: one that keeps its partitions through a restart. */
   readonly instanceId?: string;
   /** Milliseconds after which a silent broker counts as down. */
@@ -41,7 +38,7 @@ export function kafkaConnection(brokers: string | undefined, env = process.env):
     brokers: addresses.map(parseAddress),
     clientId: 'pin-stream',
     tls: readTls(env),
-    sasl: readSasl(env),
+    sasl: readLogin(env),
     instanceId: readInstanceId(env),
     requestTimeout: 30_000,
   };
@@ -72,6 +69,10 @@ function readTls(env: NodeJS.ProcessEnv): KafkaConnection['tls'] {
   if (!env.KAFKA_TLS_CERT_FILE !== !env.KAFKA_TLS_KEY_FILE) {
     throw new UsageError('KAFKA_TLS_CERT_FILE and KAFKA_TLS_KEY_FILE must be set together');
   }
+  return rereading(() => readPems(env));
+}
+
+function readPems(env: NodeJS.ProcessEnv) {
   const ca = readPem(env, 'KAFKA_TLS_CA_FILE', 'a PEM certificate', (pem) => new X509Certificate(pem));
   const cert = readPem(env, 'KAFKA_TLS_CERT_FILE', 'a PEM certificate', (pem) => new X509Certificate(pem));
   const key = readPem(env, 'KAFKA_TLS_KEY_FILE', "the certificate's PEM key, without a passphrase", (pem) =>
@@ -93,15 +94,4 @@ function readPem(env: NodeJS.ProcessEnv, name: string, expected: string, check: 
       pem === undefined ? `cannot be read (${(error as NodeJS.ErrnoException).code})` : `is not ${expected}`;
     throw new UsageError(`${name}: ${path} ${cause}`);
   }
-}
-
-function readSasl(env: NodeJS.ProcessEnv): KafkaConnection['sasl'] {
-  const { KAFKA_SASL_MECHANISM: name, KAFKA_SASL_USERNAME: username, KAFKA_SASL_PASSWORD: password } = env;
-  if (!name && !username && !password) return undefined;
-  const mechanism = SASL_MECHANISMS.find((known) => known === name?.trim().toUpperCase());
-  if (!mechanism) throw new UsageError(`KAFKA_SASL_MECHANISM must be one of ${SASL_MECHANISMS.join(', ')}`);
-  if (!username || !password) {
-    throw new UsageError('KAFKA_SASL_MECHANISM needs both KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD');
-  }
-  return { mechanism, username, password };
 }

@@ -1,4 +1,5 @@
 /** Databases that hold something when a run begins. */
+import { secretOf } from '../core/secret.ts';
 import type { Sql } from '../core/database.ts';
 import { createLogger } from '../core/logger.ts';
 import { startProgress } from '../core/progress.ts';
@@ -18,7 +19,7 @@ export async function preload(scratch: Scratch, config: Config, dumps: Dumps): P
     logger: createLogger('error'),
     database: openDatabase(config, url),
     redisUrl: topologyNeedingRedis(config) && scratch.servers.redis,
-    schemaRegistryUrl: process.env.SCHEMA_REGISTRY_URL,
+    schemaRegistryUrl: secretOf(process.env, 'SCHEMA_REGISTRY_URL'),
   });
   const progress = startProgress('Preloading');
   async function* records() {

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { pause } from '../core/backoff.ts';
 import type { Logger } from '../core/logger.ts';
+import { secretOf } from '../core/secret.ts';
 import type { Config } from '../topology/config/config.ts';
 import { kafkaOf } from '../topology/connections.ts';
 import { engineOf, requireRedisIfNeeded, requireRegistryIfNeeded } from '../topology/engine.ts';
@@ -39,8 +40,8 @@ export async function runWorker(config: Config, options: RunOptions): Promise<vo
 async function serve(config: Config, options: RunOptions): Promise<void> {
   const { name, env, logger, signal, migrate, createTopics = config.settings.kafka.createTopics } = options;
   const kafka = kafkaOf(config, env);
-  requireRedisIfNeeded(config, Boolean(env.REDIS_URL), 'set REDIS_URL');
-  requireRegistryIfNeeded(config, Boolean(env.SCHEMA_REGISTRY_URL), 'set SCHEMA_REGISTRY_URL');
+  requireRedisIfNeeded(config, Boolean(secretOf(env, 'REDIS_URL')), 'set REDIS_URL');
+  requireRegistryIfNeeded(config, Boolean(secretOf(env, 'SCHEMA_REGISTRY_URL')), 'set SCHEMA_REGISTRY_URL');
   const http = httpSettings(env);
   const traces = traceSettings(env);
   const engine = await engineOf(config, logger, env);

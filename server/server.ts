@@ -1,6 +1,7 @@
 import type { AddressInfo } from 'node:net';
 import { fastify, type FastifyInstance } from 'fastify';
 import { HttpError, UsageError } from '../core/errors.ts';
+import type { Secret } from '../core/secret.ts';
 import type { KafkaConnection } from '../kafka/connection.ts';
 import type { Worker } from '../topology/worker.ts';
 import { METRICS_CONTENT_TYPE, startMetrics } from './telemetry/metrics.ts';
@@ -18,7 +19,7 @@ const REQUEST_TIMEOUT_MS = 30_000;
 
 export function createServer(
   worker: Worker,
-  { name, kafka, adminToken }: { name: string; kafka: KafkaConnection; adminToken: string | undefined },
+  { name, kafka, adminToken }: { name: string; kafka: KafkaConnection; adminToken: Secret | undefined },
 ): FastifyInstance {
   const probes = createProbes(worker);
   const scrape = startMetrics(worker, probes);

@@ -1,9 +1,10 @@
 import { Database } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
+import type { Secret } from '../core/secret.ts';
 import { kafkaConnection, type KafkaConnection } from '../kafka/connection.ts';
 import type { Config } from './config/config.ts';
 
-export function openDatabase({ settings }: Config, url: string | undefined): Database {
+export function openDatabase({ settings }: Config, url: Secret | undefined): Database {
   if (!url)
     throw new UsageError('No database is given: set DATABASE_URL to postgres://USER:PASSWORD@HOST:PORT/DATABASE');
   return new Database(url, settings.postgres);

@@ -2,6 +2,7 @@ import type { Database } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
 import type { Logger } from '../core/logger.ts';
 import { connectRedis, type RedisClient } from '../core/redis.ts';
+import { secretOf, type Secret } from '../core/secret.ts';
 import { RedisMarks } from '../state/redis-marks.ts';
 import { Processor } from './batch/processor.ts';
 import type { Config } from './config/config.ts';
@@ -23,9 +24,9 @@ export interface Engine {
 
 export async function openEngine(
   given: Pick<Engine, 'config' | 'logger' | 'database'> & {
-    redisUrl?: string;
+    redisUrl?: Secret;
     redisSource?: string;
-    schemaRegistryUrl?: string;
+    schemaRegistryUrl?: Secret;
   },
 ): Promise<Engine> {
   const { config, logger, database, redisUrl, redisSource, schemaRegistryUrl } = given;
@@ -50,8 +51,9 @@ export async function openEngine(
 
 /** On the servers that the environment names. */
 export function engineOf(config: Config, logger: Logger, env: NodeJS.ProcessEnv): Promise<Engine> {
-  const database = openDatabase(config, env.DATABASE_URL);
-  return openEngine({ config, logger, database, redisUrl: env.REDIS_URL, schemaRegistryUrl: env.SCHEMA_REGISTRY_URL });
+  const [redisUrl, schemaRegistryUrl] = [secretOf(env, 'REDIS_URL'), secretOf(env, 'SCHEMA_REGISTRY_URL')];
+  const database = openDatabase(config, secretOf(env, 'DATABASE_URL'));
+  return openEngine({ config, logger, database, redisUrl, schemaRegistryUrl });
 }
 
 /** The name of a topology that cannot run without Redis, if there is one. */

@@ -1,4 +1,5 @@
 import { Option } from 'commander';
+import { secretOf } from '../../core/secret.ts';
 import { migrate, migrationScript, pendingMigrations } from '../../state/migrate.ts';
 import { openDatabase } from '../../topology/connections.ts';
 import { generalCommand } from '../command.ts';
@@ -10,7 +11,7 @@ export default () =>
   );
 
 async function migrateSchema({ config }: Invocation, { sql }: { sql?: boolean }) {
-  const database = openDatabase(config, process.env.DATABASE_URL);
+  const database = openDatabase(config, secretOf(process.env, 'DATABASE_URL'));
   try {
     if (sql)
       return void process.stdout.write(`${migrationScript(await pendingMigrations(database, config.migrations))}\n`);

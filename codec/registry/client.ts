@@ -2,6 +2,7 @@
 import { unescape } from 'node:querystring';
 import { UsageError } from '../../core/errors.ts';
 import { OutageError } from '../../core/failure.ts';
+import { rereading, reveal, type Secret } from '../../core/secret.ts';
 import { Unreadable } from '../unreadable.ts';
 
 /** Short, since a waiting event is decoded inside its transaction. */
@@ -23,19 +24,10 @@ export interface WriterSchema {
 }
 
 export class RegistryClient {
-  readonly #base: string;
-  readonly #headers: Record<string, string> = { accept: 'application/vnd.schemaregistry.v1+json, application/json' };
+  readonly #readUrl: () => ReturnType<typeof parseUrl>;
 
-  constructor(address: string) {
-    const url = URL.parse(address);
-    if (!url || !/^https?:$/.test(url.protocol) || /[@,]/.test(url.pathname) || url.search || url.hash) {
-      throw new UsageError(
-        "The schema registry's URL (SCHEMA_REGISTRY_URL) must be one address such as https://user:password@host:8081, with the password percent-encoded.",
-      );
-    }
-    this.#base = url.origin + url.pathname.replace(/\/+$/, '');
-    if (url.username || url.password)
-      this.#headers.authorization = `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`;
+  constructor(url: Secret) {
+    this.#readUrl = rereading(() => parseUrl(reveal(url)));
   }
 
   /** Rejects with an `Unreadable` if the registry lacks the schema or a reference, and else with an `OutageError`. */
@@ -57,13 +49,15 @@ export class RegistryClient {
     return { type: own.schemaType ?? 'AVRO', text: own.schema, references };
   }
 
+  async #fetch(path: string): Promise<Response> {
+    const { base, headers } = this.#readUrl();
+    return fetch(`${base}/${path}`, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  }
+
   async #get(path: string, what: string): Promise<Registered> {
-    const signal = AbortSignal.timeout(TIMEOUT_MS);
-    const response = await fetch(`${this.#base}/${path}`, { headers: this.#headers, signal }).catch(
-      (cause: unknown) => {
-        throw new OutageError('The schema registry does not answer', { cause });
-      },
-    );
+    const response = await this.#fetch(path).catch((cause: unknown) => {
+      throw new OutageError('The schema registry does not answer', { cause });
+    });
     const { ok, status } = response;
     const body = (await response.json().catch(() => null)) as (Registered & { error_code?: number }) | null;
     if (ok && typeof body?.schema === 'string') return body;
@@ -74,4 +68,17 @@ export class RegistryClient {
     const hint = status < 429 ? '; check that its URL leads to a registry' : '';
     throw new OutageError(`The schema registry answered HTTP ${status} and no schema${hint}`);
   }
+}
+
+function parseUrl(address: string) {
+  const url = URL.parse(address);
+  if (!url || !/^https?:$/.test(url.protocol) || /[@,]/.test(url.pathname) || url.search || url.hash) {
+    throw new UsageError(
+      "The schema registry's URL (SCHEMA_REGISTRY_URL) must be one address such as https://user:password@host:8081, with the password percent-encoded.",
+    );
+  }
+  const headers: Record<string, string> = { accept: 'application/vnd.schemaregistry.v1+json, application/json' };
+  if (url.username || url.password)
+    headers.authorization = `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`;
+  return { base: url.origin + url.pathname.replace(/\/+$/, ''), headers };
 }

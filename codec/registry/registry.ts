@@ -1,6 +1,7 @@
 /** Confluent's framing: a zero byte, a schema's id in four bytes, and the bytes that this schema wrote. */
 import { UsageError } from '../../core/errors.ts';
 import type { StreamRecord } from '../../core/record.ts';
+import type { Secret } from '../../core/secret.ts';
 import { FRAME_BYTES, parseExactly } from '../json.ts';
 import { keyFrom } from '../record-key.ts';
 import { Misfit, Unreadable } from '../unreadable.ts';
@@ -32,7 +33,7 @@ export class SchemaRegistry {
   #client: RegistryClient | undefined;
 
   /** Checks the URL. Nothing is asked before the first record. */
-  connect(url: string): void {
+  connect(url: Secret): void {
     this.#client = new RegistryClient(url);
   }
 

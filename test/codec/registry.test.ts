@@ -3,8 +3,10 @@ import * as fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { z } from 'zod';
 import { OutageError } from '../../core/failure.ts';
+import { secretOf } from '../../core/secret.ts';
 import { decode, int64 } from '../../index.ts';
 import { framed, startRegistry, type TestRegistry } from '../support/schema-registry.ts';
+import { secretFile } from '../support/secret-file.ts';
 import { reader, record, recordsIn } from './read.ts';
 
 const settings = { format: 'registry', metadata: 'none' };
@@ -213,6 +215,16 @@ describe('is an outage, which passes:', () => {
     const through = (url) => reader(orders, settings, url)(recorded[0]);
     await expect(through(registry.url.replace('p%40', 'x'))).rejects.toThrow('refused the login');
     await expect(through(`${registry.url}/api`)).rejects.toThrow('HTTP 404 and no schema; check that its URL');
+  });
+
+  test('a password in a file that is then corrected', async () => {
+    const file = secretFile(registry.url.replace('p%40', 'x'));
+    const through = reader(orders, settings, secretOf({ URL_FILE: file.path }, 'URL'));
+    await expect(through(recorded[0])).rejects.toThrow('refused the login');
+    file.remove();
+    await expect(through(recorded[0])).rejects.toThrow(OutageError);
+    file.write(registry.url);
+    expect(await through(recorded[0])).toEqual(await reader(orders, settings, registry.url)(recorded[0]));
   });
 });
 

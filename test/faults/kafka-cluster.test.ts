@@ -1,11 +1,20 @@
+import { readFileSync } from 'node:fs';
+import { rootCertificates } from 'node:tls';
+import { pause } from '../../core/backoff.ts';
+import { describeError } from '../../core/describe-error.ts';
 import { USERS } from '../../identity/topics.ts';
+import { Cluster } from '../../kafka/cluster.ts';
+import { kafkaConnection } from '../../kafka/connection.ts';
+import { METADATA } from '../../kafka/requests.ts';
 import { openReading } from '../kafka/open-reading.ts';
 import { startKafkaCluster } from '../services/kafka-cluster.ts';
 import { afterTest } from '../support/after-test.ts';
 import { connectKafka } from '../support/kafka.ts';
 import { closeGate } from '../support/locks.ts';
-import { until } from '../support/until.ts';
-import { createScene, runningScene } from '../support/scene.ts';
+import { secretFile } from '../support/secret-file.ts';
+import { startTokenServer, tokenFor } from '../support/token-server.ts';
+import { eventually, until } from '../support/until.ts';
+import { createScene, linesOf, runningScene } from '../support/scene.ts';
 
 let cluster;
 beforeAll(async () => void (cluster = await startKafkaCluster()));
@@ -38,6 +47,71 @@ test('G4, G10: over TLS with SCRAM, a worker with a wrong password says so, stay
     expect(stdout + stderr).not.toContain('not-the-secret');
     expect(stdout + stderr).not.toContain(cluster.password);
   }
+});
+
+describe('logins', () => {
+  const overSasl = () => ({ KAFKA_BROKERS: cluster.saslUrl, KAFKA_TLS_CA_FILE: cluster.caFile });
+
+  /** A function that asks one broker a question, over one connection for as long as that lasts. */
+  function clientOf(env) {
+    const client = new Cluster(kafkaConnection(env.KAFKA_BROKERS, env));
+    afterTest(() => client.close());
+    return () => client.call({ broker: client.settings.brokers[0] }, METADATA, [], false);
+  }
+
+  test('a worker logs in with OAuth client credentials, and works on through several tokens', async () => {
+    const [scene, server] = [await createScene({ brokers: cluster.url }), await startTokenServer(6)];
+    const secret = secretFile(server.secret);
+    const env = { ...overSasl(), ...server.env, KAFKA_OAUTH_CLIENT_SECRET_FILE: secret.path, LOG_LEVEL: 'trace' };
+    const worker = await scene.join([], { env });
+    secret.write((server.secret = 'the-next-secret'));
+    const before = server.granted.length;
+    await until('three more tokens', async () => (await scene.send(), server.granted.length >= before + 3), {
+      interval: 500,
+    });
+    await scene.expectAppliedOnce();
+    expect(linesOf(worker, 'Kafka cannot be used')).toEqual([]);
+    const { code, stdout, stderr } = await worker.stop();
+    expect(code).toBe(0);
+    for (const text of [server.secret, ...server.granted]) expect(stdout + stderr).not.toContain(text);
+  });
+
+  test("a token's file is read for each login; an expired token is named, and one that lasts for years works", async () => {
+    const file = secretFile(tokenFor(-60));
+    const ask = clientOf({ ...overSasl(), KAFKA_SASL_MECHANISM: 'OAUTHBEARER', KAFKA_OAUTH_TOKEN_FILE: file.path });
+    await expect(ask()).rejects.toThrow(/authentication failed.*token's expiry/);
+    file.remove();
+    await expect(ask()).rejects.toThrow('cannot log in: The file in KAFKA_OAUTH_TOKEN_FILE cannot be read');
+    file.write(tokenFor(10 * 365 * 86_400));
+    await ask();
+    file.remove();
+    for (let count = 0; count < 20; count++) await ask();
+  });
+
+  test('a session that the broker limits is renewed without a failed request, with the password of that moment', async () => {
+    const file = secretFile(cluster.password);
+    const env = { ...overSasl(), KAFKA_SASL_MECHANISM: 'PLAIN', KAFKA_SASL_USERNAME: cluster.username };
+    const ask = clientOf({ ...env, KAFKA_SASL_PASSWORD_FILE: file.path });
+    await ask();
+    // The broker closes the connection at the first request after 3 s, unless it has logged in again.
+    for (const end = performance.now() + 3500; performance.now() < end; await pause(100)) await ask();
+    file.write('wrong');
+    await eventually(() => expect(ask()).rejects.toThrow(/authentication failed.*KAFKA_SASL_PASSWORD/));
+    file.write(cluster.password);
+    expect((await ask()).brokers).toHaveLength(2);
+  });
+
+  test('certificates are read for each connection', async () => {
+    const ca = secretFile(rootCertificates[0]);
+    const own = { KAFKA_TLS_CERT_FILE: cluster.clientCertFile, KAFKA_TLS_KEY_FILE: cluster.clientKeyFile };
+    const ask = clientOf({ KAFKA_BROKERS: cluster.mutualTlsUrl, KAFKA_TLS_CA_FILE: ca.path, ...own });
+    const failure = () => ask().then(() => 'none', describeError);
+    expect(await failure()).toMatch(/verify|self-signed/);
+    ca.write('half written');
+    expect(await failure()).toContain('is not a PEM certificate');
+    ca.write(readFileSync(cluster.caFile));
+    expect(await failure()).toBe('none');
+  });
 });
 
 test('G1, G10: the leaders of input and output move between two brokers while events flow', async () => {

@@ -9,6 +9,7 @@ const folder = scratchDirectory('kafka-connection');
 const [pem, text] = [join(folder, 'ca.pem'), join(folder, 'notes.txt')];
 writeFileSync(pem, rootCertificates[0]);
 writeFileSync(text, 'no certificate');
+const oauth = { KAFKA_SASL_MECHANISM: 'OAUTHBEARER' };
 
 test('reads a list of brokers as people type it', () => {
   expect(kafkaConnection(' a.test:1, [::1]:2,kafka_3, ', {})).toMatchObject({
@@ -24,11 +25,15 @@ test('reads a list of brokers as people type it', () => {
 
 test('reads TLS and SASL, and takes a CA file to mean TLS', () => {
   const env = { KAFKA_SASL_MECHANISM: 'scram-sha-512', KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' };
-  expect(kafkaConnection('a:1', { ...env, KAFKA_TLS_CA_FILE: pem })).toMatchObject({
-    tls: { ca: rootCertificates[0] },
-    sasl: { mechanism: 'SCRAM-SHA-512', username: 'u', password: 'p' },
-  });
-  expect(kafkaConnection('a:1', { KAFKA_TLS: 'true' }).tls).toEqual({});
+  const { tls, sasl } = kafkaConnection('a:1', { ...env, KAFKA_TLS_CA_FILE: pem });
+  expect(tls()).toEqual({ ca: rootCertificates[0] });
+  expect(sasl).toEqual({ mechanism: 'SCRAM-SHA-512', username: 'u', password: 'p' });
+  expect(kafkaConnection('a:1', { KAFKA_TLS: 'true' }).tls()).toEqual({});
+});
+
+test("reads OAuth's extensions", () => {
+  const env = { ...oauth, KAFKA_OAUTH_TOKEN: 't', KAFKA_OAUTH_EXTENSIONS: 'logicalCluster=lkc-1, identityPoolId = p,' };
+  expect(kafkaConnection('a:1', env).sasl.extensions).toEqual({ logicalCluster: 'lkc-1', identityPoolId: 'p' });
 });
 
 test.each([
@@ -44,6 +49,12 @@ test.each([
   ['a:1', { KAFKA_TLS_CERT_FILE: pem, KAFKA_TLS_KEY_FILE: text }, "is not the certificate's PEM key"],
   ['a:1', { KAFKA_SASL_USERNAME: 'u', KAFKA_SASL_PASSWORD: 'p' }, 'KAFKA_SASL_MECHANISM must be one of'],
   ['a:1', { KAFKA_SASL_MECHANISM: 'PLAIN', KAFKA_SASL_USERNAME: 'u' }, 'needs both'],
+  ['a:1', { KAFKA_SASL_PASSWORD_FILE: join(folder, 'absent') }, 'KAFKA_SASL_PASSWORD_FILE cannot be read'],
+  ['a:1', { KAFKA_OAUTH_TOKEN_FILE: text }, 'KAFKA_SASL_MECHANISM must be one of'],
+  ['a:1', oauth, 'either KAFKA_OAUTH_TOKEN_FILE or KAFKA_OAUTH_TOKEN_URL'],
+  ['a:1', { ...oauth, KAFKA_OAUTH_TOKEN_URL: 'login.test/token' }, 'must look like https://'],
+  ['a:1', { ...oauth, KAFKA_OAUTH_TOKEN_URL: 'https://login.test' }, 'needs both KAFKA_OAUTH_CLIENT_ID'],
+  ['a:1', { ...oauth, KAFKA_OAUTH_TOKEN: 't', KAFKA_OAUTH_EXTENSIONS: 'lkc-1' }, 'name=value'],
 ])('refuses bad settings (%#)', (brokers, env, message) => {
   expect(() => kafkaConnection(brokers, env)).toThrow(UsageError);
   expect(() => kafkaConnection(brokers, env)).toThrow(message);

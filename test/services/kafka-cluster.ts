@@ -13,7 +13,7 @@ const loginModules = 'org.apache.kafka.common.security';
 
 /**
  * Two native brokers, nodes 1 and 2; node 1 is also the only controller. Each has a plain listener, one with TLS and
- * SASL (SCRAM or PLAIN), and one with TLS that demands a client certificate. Node 2 reaches the controller
+ * SASL (SCRAM, PLAIN, or unsigned OAuth tokens; a PLAIN session lasts 3 s), and one with TLS that demands a client certificate. Node 2 reaches the controller
  * through the proxy `controlLink`, and node 1 copies from node 2 through `replicationLink`.
  */
 export async function startKafkaCluster() {
@@ -30,7 +30,9 @@ export async function startKafkaCluster() {
     'ssl.truststore.type': 'PEM',
     'ssl.truststore.location': certificates.caFile,
     'listener.name.ssl.ssl.client.auth': 'required',
-    'listener.name.sasl_ssl.sasl.enabled.mechanisms': [...scramMechanisms, 'PLAIN'].join(),
+    'listener.name.sasl_ssl.sasl.enabled.mechanisms': [...scramMechanisms, 'PLAIN', 'OAUTHBEARER'].join(),
+    'listener.name.sasl_ssl.oauthbearer.sasl.jaas.config': `${loginModules}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
+    'listener.name.sasl_ssl.plain.connections.max.reauth.ms': 3000,
     'listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config': `${loginModules}.scram.ScramLoginModule required;`,
     'listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config': `${loginModules}.scram.ScramLoginModule required;`,
     'listener.name.sasl_ssl.plain.sasl.jaas.config': `${loginModules}.plain.PlainLoginModule required user_${username}="${password}";`,

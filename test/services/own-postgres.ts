@@ -47,6 +47,12 @@ export async function startOwnPostgres({ version }: { version?: number } = {}) {
       await whileStopped(() => writeFileSync(join(data, 'pg_hba.conf'), rules));
     },
 
+    /** From any user but `postgres`. */
+    askForPasswords(): Promise<void> {
+      const rules = 'host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n';
+      return whileStopped(() => writeFileSync(join(data, 'pg_hba.conf'), rules));
+    },
+
     /** The kernel answers each write to an empty table with ENOSPC, with no need to mount. Resolves to the cure. */
     async fillDiskUnder(databaseUrl: string, table: string): Promise<() => void> {
       const [{ path }] = await administer(databaseUrl, `SELECT pg_relation_filepath('${table}') AS path`);
