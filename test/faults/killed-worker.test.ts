@@ -35,7 +35,8 @@ test('G2: kill -9 between the database commit and the offset commit doubles noth
 
   const successor = scene.startWorker();
   await scene.expectAppliedOnce();
-  expect(countOutcomes(successor, 'skipped-duplicate')).toBeGreaterThanOrEqual(3);
+  // It goes on from the stored positions, so it does not even read those records again.
+  expect([countOutcomes(successor, 'updated'), countOutcomes(successor, 'skipped-duplicate')]).toEqual([0, 0]);
 });
 
 test('G10: kill -9 between a send and the outbox delete repeats the events with their MessageIds', async () => {
