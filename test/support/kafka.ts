@@ -127,7 +127,8 @@ export async function connectKafka(brokers = sharedUrl('kafka'), config: Partial
   /** Pass `keepTopics` when the broker is about to be removed anyway, or is down. */
   async function close({ keepTopics = false } = {}): Promise<void> {
     try {
-      const topics = keepTopics ? [] : (await admin.listTopics()).filter((name) => created.has(name));
+      const topics =
+        keepTopics || created.size === 0 ? [] : (await admin.listTopics()).filter((name) => created.has(name));
       if (topics.length > 0) await admin.deleteTopics({ topics, timeout: 30_000 });
     } finally {
       await Promise.all([admin.disconnect(), producer.disconnect()]);
