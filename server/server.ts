@@ -10,6 +10,8 @@ import { requireToken } from './admin-token.ts';
 import { figureRoutes } from './console/figure-routes.ts';
 import { letterRoutes } from './console/letter-routes.ts';
 import { pageRoutes } from './console/page-routes.ts';
+import { pauseRoutes } from './console/pause-routes.ts';
+import { waitingRoutes } from './console/waiting-routes.ts';
 import { declaredRoutes } from './declared-routes.ts';
 import { BODY_LIMIT_KIB, errorHandler } from './errors.ts';
 import { healthRoutes } from './health-routes.ts';
@@ -46,7 +48,9 @@ export function createServer(
     app.register(async (authenticated) => {
       authenticated.addHook('onRequest', requireToken(adminToken));
       declaredRoutes(authenticated, worker, kafka);
-      figureRoutes(authenticated, worker, kafka);
+      figureRoutes(authenticated, worker, kafka, probes);
+      pauseRoutes(authenticated, worker);
+      waitingRoutes(authenticated, worker.engine);
       letterRoutes(authenticated, worker.engine);
     });
   }

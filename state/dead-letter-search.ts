@@ -66,12 +66,12 @@ function valuesOf({ ids, keys, since, until, status = 'open', reason, ...filter 
   return [ids, topology, code, keys?.flatMap(spellingsOf).map(storable), since, until, status, type, reason];
 }
 
-function withMaskedType<Row extends { type: string | null }>(row: Row): Row {
+export function withMaskedType<Row extends { type: string | null }>(row: Row): Row {
   return { ...row, type: row.type && maskText(row.type) };
 }
 
 /** A record that could not be decoded is kept under its key as the producer wrote it. */
-function spellingsOf(key: string): string[] {
+export function spellingsOf(key: string): string[] {
   const guid = canonicalGuid(key);
   const formats = guid ? [guid, guid.replaceAll('-', ''), `{${guid}}`] : [];
   return [key, ...formats.flatMap((format) => [format, format.toUpperCase()])];
@@ -147,12 +147,20 @@ export function queueLetters(sql: Sql, filter: LetterFilter): Promise<QueuedLett
   );
 }
 
-/** Discards the open letters that match, for good: their events stay skipped. Resolves to how many there were. */
+/**
+ * Discards the open letters that match, for good: their events stay skipped. Resolves to how many there were. One that
+ * was replayed and waits stops waiting. A batch locks the two tables in the other order, so a row that it holds is left
+ * for its next try to skip.
+ */
 export async function discardMatching(sql: Sql, filter: LetterFilter): Promise<number> {
   const [row] = await sql.query<{ count: bigint }>(
     `WITH discarded AS (
        UPDATE pin_stream.dead_letters SET status = 'discarded', closed_at = now()
-       WHERE id IN (SELECT id ${MATCHING} ORDER BY id FOR UPDATE) RETURNING 1
+       WHERE id IN (SELECT id ${MATCHING} ORDER BY id FOR UPDATE) RETURNING id
+     ), ended AS (
+       DELETE FROM pin_stream.waiting WHERE id IN (
+         SELECT id FROM pin_stream.waiting WHERE id IN (TABLE discarded) FOR UPDATE SKIP LOCKED
+       )
      ) SELECT count(*) FROM discarded`,
     valuesOf({ ...filter, status: 'open' }),
   );

@@ -95,12 +95,15 @@ export class Worker {
   /** Why this worker cannot vouch for a topology's positions now, if there is such a topology. */
   positionProblem(): string | undefined {
     for (const keeper of this.keepers) {
-      const { name } = keeper.topology;
-      const failure = keeper.recovery && this.#recoveries.failures.get(name);
-      const problem = failure ? `Its recovery fails: ${describeError(failure)}` : keeper.problem();
-      if (problem) return `${name}: ${problem}`;
+      const problem = this.positionProblemOf(keeper);
+      if (problem) return `${keeper.topology.name}: ${problem}`;
     }
     return this.#phase === 'running' ? this.pauseWatch.problem : undefined;
+  }
+
+  positionProblemOf(keeper: PositionKeeper): string | undefined {
+    const failure = keeper.recovery && this.#recoveries.failures.get(keeper.topology.name);
+    return failure ? `Its recovery fails: ${describeError(failure)}` : keeper.problem();
   }
 
   /** Takes over `batch`, `concurrency`, `buffer`, `maxRate` and `paused`. */

@@ -4,6 +4,7 @@ import { MAX_REASON_LENGTH, pauseTopology } from '../../state/pauses.ts';
 import { enabledTopology } from '../../topology/config/config.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
+import { withAuditRow } from '../plan.ts';
 import { pauseLine } from '../tables.ts';
 
 export default () =>
@@ -16,15 +17,14 @@ function reasonArgument(text: string): string {
   throw new InvalidArgumentError(`Give at most ${MAX_REASON_LENGTH} characters.`);
 }
 
-async function pause(
-  { program, config, engine }: Invocation,
-  name: string,
-  { reason }: { reason?: string },
-): Promise<Answer> {
-  enabledTopology(config, name);
-  const paused = await (await engine()).database.transaction((sql) => pauseTopology(sql, name, reason));
-  return {
-    json: paused,
-    text: [pauseLine(paused), `Every worker stops it within 2 s, until \`${program.name} resume ${name}\`.`],
-  };
+function pause(invocation: Invocation, name: string, { reason }: { reason?: string }): Promise<Answer> {
+  enabledTopology(invocation.config, name);
+  const { program, engine } = invocation;
+  return withAuditRow(invocation, async () => {
+    const paused = await (await engine()).database.transaction((sql) => pauseTopology(sql, name, reason));
+    return {
+      json: paused,
+      text: [pauseLine(paused), `Every worker stops it within 2 s, until \`${program.name} resume ${name}\`.`],
+    };
+  });
 }

@@ -26,7 +26,7 @@ export const talentSync = topology({
   options: talentSyncOptions,
   mask: ({ phoneRegion }) => ({
     keep: { [TALENT_TENANTS]: ['Type'] },
-    show: { [TALENT_TENANTS]: ['Name'] },
+    show: { [TALENT_TENANTS]: ['Name', 'Type'] },
     swap: { PhoneNumber: (typed, scramble) => phoneStandIn(typed, phoneRegion, scramble) },
   }),
   pipelines: (options) => [

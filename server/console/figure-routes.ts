@@ -3,54 +3,73 @@ import { hostname } from 'node:os';
 import type { FastifyInstance } from 'fastify';
 import type { Sql } from '../../core/database.ts';
 import { describeError } from '../../core/describe-error.ts';
-import { describeTopology } from '../../topology/description.ts';
+import { HttpError } from '../../core/errors.ts';
 import type { KafkaConnection } from '../../kafka/connection.ts';
-import { groupStatuses, type GroupStatus } from '../../topology/status.ts';
-import type { Worker } from '../../topology/worker.ts';
+import { isRelayed } from '../../state/backlog.ts';
 import { readBacklog } from '../../topology/backlog.ts';
+import { describeTopology } from '../../topology/description.ts';
+import { groupStatuses } from '../../topology/status.ts';
+import type { Worker } from '../../topology/worker.ts';
+import type { Probes } from '../telemetry/probes.ts';
 import { sharedWithTimeout } from '../telemetry/shared-with-timeout.ts';
 import { countFlows } from './flow.ts';
+import { stopsOf } from './stops.ts';
 
 const ANSWER_LIMIT_MS = 4000;
 
-export type Reading<Figures> = { readonly figures: Figures } | { readonly problem: string };
 export type WorkerFigures = ReturnType<typeof workerFigures>;
+export type ServerProblems = Awaited<ReturnType<typeof serverProblems>>;
 export type BacklogFigures = Awaited<ReturnType<typeof backlogFigures>>;
 
-export function figureRoutes(app: FastifyInstance, worker: Worker, kafka: KafkaConnection): void {
+export function figureRoutes(app: FastifyInstance, worker: Worker, kafka: KafkaConnection, probes: Probes): void {
   const { config, database } = worker.engine;
   const flowOf = countFlows(worker.engine);
-  const serve = <Figures>(name: string, read: () => Promise<Figures>) => {
+  const serve = (name: string, read: () => Promise<object>) => {
     const ask = sharedWithTimeout(ANSWER_LIMIT_MS, read);
-    app.get(`/console/api/${name}`, (): Promise<Reading<Figures>> =>
-      ask().then(
-        (figures) => ({ figures }),
-        (error: unknown) => ({ problem: describeError(error) }),
-      ),
+    app.get(`/console/api/${name}`, () =>
+      ask().catch((error: unknown) => Promise.reject(new HttpError(503, 'UNAVAILABLE', describeError(error)))),
     );
   };
-  serve<WorkerFigures>('worker', async () => workerFigures(worker, flowOf));
-  serve<GroupStatus[]>('groups', () => groupStatuses(kafka, config.topologies));
-  serve<BacklogFigures>('backlog', () => backlogFigures(database));
+  serve('worker', async () => workerFigures(worker, flowOf));
+  serve('servers', () => serverProblems(probes));
+  serve('groups', () => groupStatuses(kafka, config.topologies));
+  serve('backlog', () => backlogFigures(database));
 }
 
-function workerFigures({ phase, runners, relay }: Worker, flowOf: ReturnType<typeof countFlows>) {
+function workerFigures(worker: Worker, flowOf: ReturnType<typeof countFlows>) {
+  const { phase, runners, keepers, relay, pauseWatch } = worker;
+  const relayProblems = [...relay.failures].map(([topic, cause]) => `${topic}: ${cause}`);
   return {
     name: `${hostname()}, pid ${process.pid}`,
     startedAt: performance.timeOrigin,
     uptime: performance.now() / 1000,
     phase,
     relaying: relay.owner,
-    topologies: runners.map((runner) => ({
-      ...describeTopology(runner.topology),
-      /** In the order of `pipelines`. */
-      flows: runner.topology.pipelines.map(({ topology, pipeline }) => flowOf(topology, pipeline)),
-      partitions: runner.status(),
-    })),
+    /** Why some of the outbox cannot be sent. */
+    outputProblem: worker.outputProblem() ?? relayProblems[0],
+    topologies: runners.map((runner, index) => {
+      const { source } = keepers[index]!;
+      return {
+        ...describeTopology(runner.topology),
+        /** In the order of `pipelines`. */
+        flows: runner.topology.pipelines.map(({ topology, pipeline }) => flowOf(topology, pipeline)),
+        partitions: runner.status(),
+        stops: stopsOf(worker, index),
+        pausedByOperator: pauseWatch.pauses.some(({ topology }) => topology === runner.topology.name),
+        /** Waiting for a place in the group is no fault of Kafka's. */
+        kafkaProblem: source.waitsToJoinSince || phase !== 'running' ? undefined : source.problem(),
+      };
+    }),
   };
+}
+
+/** By the name of a pipeline's sink. */
+async function serverProblems({ postgres, redis }: Probes) {
+  const [Postgres, Redis] = await Promise.all([postgres(), redis?.()]);
+  return { Postgres, Redis };
 }
 
 async function backlogFigures(sql: Sql) {
   const { deadLetters: letters, ...others } = await readBacklog(sql);
-  return { ...others, letters };
+  return { ...others, letters, relayed: await isRelayed(sql) };
 }

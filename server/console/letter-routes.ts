@@ -6,8 +6,7 @@ import { maskRules, readableRecord } from '../../topology/mask-rules.ts';
 import { discardLetters, resubmitLetters } from '../../topology/resubmit.ts';
 import { maskedLetter, maskedRecord } from '../../codec/masked-record.ts';
 import { HttpError } from '../../core/errors.ts';
-
-const PAGE_SIZE = 20;
+import { checked, PAGE_SIZE, withAuditRow } from './requests.ts';
 
 const letterId = z.string().refine(isLetterId);
 const byIds = z.strictObject({ ids: z.array(letterId).min(1) });
@@ -40,33 +39,29 @@ export function letterRoutes(app: FastifyInstance, engine: Engine): void {
 
   app.post('/console/api/replay', async (request): Promise<Resubmitted> => {
     const filter = checked(byIds.or(byCode), request.body, 'ids, or a topology and a code');
-    const letters = await resubmitLetters(engine, filter);
-    logger.info({ count: letters.length, ...filter }, 'dead letters replayed from the console');
-    const alike = Map.groupBy(letters, ({ outcome, code, status }) => `${outcome} ${code} ${status === 'open'}`);
-    return [...alike.values()].map((group) => {
-      const { outcome, code, status } = group[0]!;
-      return { outcome, code, open: status === 'open', count: group.length };
+    return withAuditRow(engine, request, async () => {
+      const letters = await resubmitLetters(engine, filter);
+      logger.info({ count: letters.length, ...filter }, 'dead letters replayed from the console');
+      const alike = Map.groupBy(letters, ({ outcome, code, status }) => `${outcome} ${code} ${status === 'open'}`);
+      return [...alike.values()].map((group) => {
+        const { outcome, code, status } = group[0]!;
+        return { outcome, code, open: status === 'open', count: group.length };
+      });
     });
   });
 
   // By id only: a discard is for good, so it must not reach a letter that came after the operator looked.
   app.post('/console/api/discard', async (request) => {
     const filter = checked(byIds, request.body, 'the ids of dead letters');
-    const count = await discardLetters(engine, filter);
+    const count = await withAuditRow(engine, request, () => discardLetters(engine, filter));
     logger.info({ count, ...filter }, 'dead letters discarded from the console');
     return { count };
   });
 }
 
-function checked<Input>(schema: z.ZodType<Input>, input: unknown, wanted: string): Input {
-  const { success, data } = schema.safeParse(input);
-  if (!success) throw new HttpError(400, 'BAD_REQUEST', `Give ${wanted}.`);
-  return data;
-}
-
-function rowOf({ id, topology, key, version, code, reason, status, failures, createdAt }: DeadLetter) {
+function rowOf({ id, topology, key, type, version, code, reason, status, failures, createdAt }: DeadLetter) {
   const failedAt = createdAt.toISOString();
-  return { id, topology, key, version: version?.toString(), code, reason, status, failures, failedAt };
+  return { id, topology, key, type, version: version?.toString(), code, reason, status, failures, failedAt };
 }
 
 /** As text, because a browser would round the 64-bit numbers. */

@@ -2,7 +2,7 @@
 import { takeBackup } from '../services/backup.ts';
 import { json } from '../support/repair-desk.ts';
 import { linesOf } from '../support/scene.ts';
-import { createTally, get, ready } from '../support/tally.ts';
+import { createTally, get, ready, stopsOf } from '../support/tally.ts';
 import { eventually, until } from '../support/until.ts';
 
 /** Three records a partition are in the backup, and two more were handled after it. */
@@ -21,6 +21,7 @@ async function expectHalted(worker, cause: RegExp) {
   await worker.waitForLog(cause);
   expect(await get(worker, '/readyz')).toMatchObject({ status: 503, text: expect.stringMatching(cause) });
   expect((await get(worker, '/metrics')).text).toContain('pin_stream_halted{topology="tally"} 1');
+  expect(await stopsOf(worker)).toContainEqual({ name: 'Halted', why: expect.stringMatching(cause) });
   expect((await get(worker, '/healthz')).status).toBe(200);
   expect(linesOf(worker, 'halted')).toHaveLength(1);
 }
@@ -73,6 +74,10 @@ test('G14: a recovery that fails is named by /readyz, holds its topology, and is
   const next = t.startWorker();
   await until('the failure', async () => (await get(next, '/readyz')).text.includes('Its recovery fails'));
   expect((await get(next, '/metrics')).text).toContain('pin_stream_recovering{topology="tally"} 1');
+  expect(await stopsOf(next)).toContainEqual({
+    name: 'Recovering',
+    why: expect.stringContaining('Its recovery fails'),
+  });
   await t.send(1);
   await t.db.rows('ALTER TABLE elsewhere RENAME TO recoveries');
   await t.expectTotals({ p0: 6, p1: 6 });

@@ -7,13 +7,18 @@ import { eventBuilder } from './events.ts';
 import { eventually } from './until.ts';
 
 export const TALLY_IN = 'tally.in';
+const TOKEN = 'tally';
 const counted = eventBuilder(TALLY_IN, 'Counted');
 
 export async function get(worker: RunningCli, path: string) {
   const { port } = await worker.waitForLog('http listening');
-  const response = await fetch(`http://127.0.0.1:${port}${path}`);
+  const response = await fetch(`http://127.0.0.1:${port}${path}`, { headers: { authorization: `Bearer ${TOKEN}` } });
   return { status: response.status, text: await response.text() };
 }
+
+/** What the console says holds up the worker's first topology. */
+export const stopsOf = async (worker: RunningCli) =>
+  JSON.parse((await get(worker, '/console/api/worker')).text).topologies[0].stops;
 
 export const ready = (worker: RunningCli) =>
   eventually(async () => expect(await get(worker, '/readyz')).toMatchObject({ status: 200 }));
@@ -27,6 +32,7 @@ export async function createTally(settings = {}, options = {}) {
     ...options,
   });
   afterTest(() => deployment.close());
+  Object.assign(deployment.env, { ADMIN_TOKEN: TOKEN });
   const { db } = deployment;
   const totals = async () => Object.fromEntries((await db.rows('TABLE tallies')).map(({ id, total }) => [id, total]));
   return {

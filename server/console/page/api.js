@@ -7,27 +7,65 @@ export const session = Object.assign(new EventTarget(), {
 });
 
 /** Longer than the worker waits for its own servers. A change is given as long as it takes. */
-const READ_LIMIT_MS = 10_000;
+const READ_LIMIT_MS = 6000;
+const NO_ANSWER = 'The worker does not answer.';
 
 /**
  * Reads, or posts `body`. Never rejects: a failure is a `problem`, in words for the operator.
  * @template Answer
  * @param {string} path
  * @param {object} [body]
- * @returns {Promise<Answer | { problem: string }>}
+ * @returns {Promise<{ answer: Answer } | { problem: string }>}
  */
 export async function call(path, body) {
+  const token = session.token();
   try {
     const response = await fetch(`api/${path}`, {
-      headers: { Authorization: `Bearer ${session.token()}`, 'Content-Type': 'application/json' },
+      headers: { Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' },
       ...(body ? { method: 'POST', body: JSON.stringify(body) } : { signal: AbortSignal.timeout(READ_LIMIT_MS) }),
     });
-    if (response.status === 401) session.dispatchEvent(new Event('refused'));
+    if (response.status === 401 && token === session.token()) session.dispatchEvent(new Event('refused'));
     /** @type {unknown} */
     const answer = await response.json();
-    if (response.ok) return /** @type {Answer} */ (answer);
-    return { problem: /** @type {{ message: string }} */ (answer).message };
+    if (response.ok) return { answer: /** @type {Answer} */ (answer) };
+    return { problem: /** @type {{ message?: string }} */ (answer).message ?? NO_ANSWER };
   } catch {
-    return { problem: 'The worker does not answer.' };
+    return { problem: NO_ANSWER };
+  }
+}
+
+/**
+ * The last answer to a question that the page asks again and again.
+ * @template Figures
+ */
+export class Reading {
+  /** @type {Figures | undefined} They stay when a later try fails. */
+  figures;
+  /** Why the last try failed. */
+  problem = '';
+  /** What the figures answer; empty while there is nothing to ask. */
+  path = '';
+  #askedAt = 0;
+  #tries = 0;
+
+  /** Seconds since the figures were asked for. */
+  get age() {
+    return (Date.now() - this.#askedAt) / 1000;
+  }
+
+  /**
+   * Resolves to false if a later try has overtaken this one.
+   * @param {string} path
+   */
+  async read(path) {
+    if (path !== this.path) [this.path, this.figures, this.problem] = [path, undefined, ''];
+    const [thisTry, askedAt] = [++this.#tries, Date.now()];
+    if (!path) return true;
+    /** @type {{ answer: Figures } | { problem: string }} */
+    const result = await call(path);
+    if (thisTry !== this.#tries) return false;
+    if ('problem' in result) this.problem = result.problem;
+    else [this.figures, this.problem, this.#askedAt] = [result.answer, '', askedAt];
+    return true;
   }
 }

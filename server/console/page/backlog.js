@@ -1,28 +1,33 @@
 /** @import { BacklogFigures } from '../figure-routes.ts' */
-import { age, counted, el, note, number, show, table } from './dom.js';
-import { link } from './letters.js';
+/** @import { Reading } from './api.js' */
+import { age, counted, el, note, number, showReading, table } from './dom.js';
+import { link } from './place.js';
 
-/** @param {BacklogFigures} backlog */
-export function showBacklog({ waiting, dependencies, letters, outbox }) {
-  const total = (/** @type {{ count: number }[]} */ piles) => piles.reduce((sum, { count }) => sum + count, 0);
-  const unlisted = total(waiting) - total(dependencies);
-  show(
-    'waiting',
-    piles('Nothing is waiting.', ['For', 'Events'], dependencies, ({ topology, code, dependency }) =>
-      el('div', el('code', dependency), el('small', `${topology}, ${code}`)),
-    ),
-    unlisted > 0 && note(`And ${counted(unlisted, 'event')} waiting for something else.`),
-  );
-  show(
-    'outbox',
+/** @type {(piles: { count: number }[]) => number} */
+const total = (piles) => piles.reduce((sum, { count }) => sum + count, 0);
+
+/** @param {Reading<BacklogFigures>} backlog */
+export function showBacklog(backlog) {
+  showReading('waiting', backlog, ({ waiting, dependencies }) => [
+    piles('Nothing is waiting.', ['For', 'Events'], dependencies, ({ topology, code, dependency }) => {
+      const isMasked = dependency.includes('***');
+      return el(
+        'div',
+        el('code', isMasked ? dependency : link(dependency, { waiting: dependency })),
+        el('small', `${topology}, ${code}`),
+      );
+    }),
+    waiting.length > 0 && el('p', link(`List all ${counted(total(waiting), 'event')}`, { waiting: '' })),
+  ]);
+  showReading('outbox', backlog, ({ outbox, relayed }) => [
     piles('Everything is sent.', ['Topic', 'Unsent'], outbox, ({ topic }) => el('code', topic)),
-  );
-  show(
-    'codes',
+    outbox.length > 0 && !relayed && el('p.warning', 'No worker is sending the outbox.'),
+  ]);
+  showReading('codes', backlog, ({ letters }) => [
     piles('No dead letter is open.', ['Code', 'Open'], letters, ({ topology, code }) =>
       el('div', link(code, { topology, code }), el('small', topology)),
     ),
-  );
+  ]);
 }
 
 /**

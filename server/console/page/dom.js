@@ -1,3 +1,4 @@
+/** @import { Reading } from './api.js' */
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**
@@ -24,6 +25,24 @@ export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(
 export function show(id, ...children) {
   patch(byId(id), el('div', ...children));
 }
+
+/**
+ * Fills `id` from a reading, and `id-age` with how old that is. Figures that could not be read again fade.
+ * @template Figures
+ * @param {string} id
+ * @param {Reading<Figures>} reading
+ * @param {(figures: Figures) => Child[]} draw
+ */
+export function showReading(id, reading, draw) {
+  const { figures, problem } = reading;
+  byId(id).classList.toggle('outdated', Boolean(figures && problem));
+  show(`${id}-age`, figures && scope('group', 'whole database', reading));
+  show(id, ...(figures ? draw(figures) : [problem ? el('p.bad', `Unknown for now: ${problem}`) : note('Reading…')]));
+}
+
+/** @type {(whose: 'worker' | 'group', text: string, reading: Reading<unknown>) => HTMLElement} */
+export const scope = (whose, text, { age: seconds, problem }) =>
+  el(`span.scope.${problem ? 'bad' : whose}`, `${text}, ${age(seconds)} ago`);
 
 /** @type {(shown: Node, wanted: Node) => void} */
 function patch(shown, wanted) {

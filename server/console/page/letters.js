@@ -1,79 +1,75 @@
-/** The chosen code, page and letter live in the address, so they can be linked to and the back button works. */
-/** @import { LetterDetail, LetterPage, Resubmitted } from '../letter-routes.ts' */
-/** @typedef {Record<string, string>} Place */
-import { call } from './api.js';
-import { byId, counted, el, note, show, table } from './dom.js';
+/** @import { LetterDetail, LetterPage, LetterRow, Resubmitted } from '../letter-routes.ts' */
+import { actions, button, change } from './actions.js';
+import { Reading } from './api.js';
+import { byId, counted, el, note, showReading, table } from './dom.js';
+import { link, pager, place, query } from './place.js';
 
-/** Dispatches `change` after a replay or a discard. */
-export const letterChanges = new EventTarget();
-
-let changing = false;
-let latestRequest = 0;
-
-/** @type {(text: string, place: Place) => HTMLElement} */
-export const link = (text, place) =>
-  Object.assign(el('a', text), { href: `#${new URLSearchParams(place).toString()}` });
-
-/** @type {(text: string, onclick: () => Promise<void>) => HTMLElement} */
-const button = (text, onclick) => Object.assign(el('button', text), { onclick, disabled: changing });
+/** @type {Reading<LetterPage>} */
+const page = new Reading();
+/** @type {Reading<LetterDetail>} */
+const letter = new Reading();
 
 /** @type {(time: string) => string} */
 const utc = (time) => time.slice(0, 19).replace('T', ' ');
 
-export async function showLetters() {
-  const request = ++latestRequest;
-  const { letter: id, ...place } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  /** @type {LetterPage | { problem: string } | undefined} */
-  const page = place.code ? await call(`letters?${new URLSearchParams(place).toString()}`) : undefined;
-  /** @type {LetterDetail | { problem: string } | undefined} */
-  const letter = id ? await call(`letters/${encodeURIComponent(id)}`) : undefined;
-  if (request !== latestRequest) return;
-  show('letters', ...(!page ? [] : 'problem' in page ? [el('p.bad', page.problem)] : listing(page, place)));
-  show('letter', ...(!letter ? [] : 'problem' in letter ? [el('p.bad', letter.problem)] : detail(letter)));
+export function readLetters() {
+  const { topology, code, after, letter: id } = place();
+  return Promise.all([
+    page.read(code ? `letters?${query({ topology, code, after })}` : ''),
+    letter.read(id ? `letters/${encodeURIComponent(id)}` : ''),
+  ]);
 }
 
-/** @type {(page: LetterPage, place: Place) => HTMLElement[]} */
-function listing({ letters, more }, place) {
-  const { topology = '', code = '', after } = place;
-  const ids = letters.map(({ id }) => id);
-  const rows = letters.map(({ id, failedAt, key, version }) => [
-    link(utc(failedAt), { ...place, letter: id }),
-    el('code', key),
-    version,
+export function showLetters() {
+  byId('letters-card').hidden = !page.path;
+  byId('letter-card').hidden = !letter.path;
+  showReading('letters', page, listing);
+  showReading('letter', letter, detail);
+}
+
+/** @param {LetterPage} page */
+function listing({ letters, more }) {
+  const { topology = '', code = '', after, letter: openId } = place();
+  const rows = letters.map(({ id, failedAt, key, type, version, reason }) => [
+    Object.assign(link(utc(failedAt), { topology, code, after, letter: id }), {
+      ariaCurrent: id === openId ? 'true' : null,
+    }),
+    el('div', el('code', key), el('small', [type, version && `version ${version}`].filter(Boolean).join(', '))),
+    reason,
   ]);
-  const none = ids.length === 0;
+  const none = letters.length === 0;
   return [
-    el('h2', code, el('span.note', topology)),
-    none ? note(after ? 'No later one is open.' : 'None is open.') : table(['Failed (UTC)', 'Key', 'Version'], rows),
-    el(
-      '.actions',
-      !none && button('Replay all with this code', () => replay({ topology, code })),
-      !none && button(`Discard the ${ids.length} listed`, () => discard(ids)),
-      after && link('First page', { topology, code }),
-      more && link('Next page', { topology, code, after: ids.at(-1) ?? '' }),
+    el('h3', code, el('span.note', topology)),
+    none ? note(after ? 'No later one is open.' : 'None is open.') : table(['Failed (UTC)', 'Event', 'Reason'], rows),
+    pager({ topology, code }, more && letters.at(-1)?.id),
+    actions(
+      'letters',
+      !none && button('Replay all with this code', () => replay('letters', { topology, code })),
+      !none && button(`Discard the ${letters.length} listed`, () => discard('letters', letters)),
     ),
   ];
 }
 
-/** @type {(letter: LetterDetail) => HTMLElement[]} */
-function detail({ id, code, status, reason, failures, failedAt, details, record }) {
+/** @param {LetterDetail} letter */
+function detail(letter) {
+  const { id, code, status, reason, failures, failedAt, details, record } = letter;
   const open = status === 'open';
   return [
-    el('h2', code, el(`span.status.${open ? 'bad' : 'good'}`, status)),
+    el('h3', code, el(`span.status.${open ? 'bad' : 'good'}`, status)),
     el('p', reason),
     note(`${id}, ${counted(failures, 'failure')} since ${utc(failedAt)} UTC. Personal data is masked.`),
-    el(
-      '.actions',
-      open && button('Replay', () => replay({ ids: [id] })),
-      open && button('Discard', () => discard([id])),
+    actions(
+      'letter',
+      open && button('Replay', () => replay('letter', { ids: [id] })),
+      open && button('Discard', () => discard('letter', [letter])),
     ),
     ...[details, record].flatMap((text) => (text ? el('pre', text) : [])),
   ];
 }
 
-/** @param {{ ids: string[] } | { topology: string, code: string }} selection */
-function replay(selection) {
-  return change('replay', selection, (/** @type {Resubmitted} */ outcomes) => {
+/** @type {(row: string, selection: { ids: string[] } | { topology: string, code: string }) => Promise<void>} */
+function replay(row, selection) {
+  return change(row, 'replay', selection, (/** @type {Resubmitted} */ outcomes) => {
     const parts = outcomes.map(({ outcome, code, open, count }) => {
       const why = outcome === 'not-replayed' && open ? 'this worker does not run its topology' : (code ?? outcome);
       return `${count} ${open ? 'still open' : 'closed'} (${why})`;
@@ -82,26 +78,12 @@ function replay(selection) {
   });
 }
 
-/** @param {string[]} ids */
-async function discard(ids) {
-  if (!confirm(`Discard ${counted(ids.length, 'dead letter')}? A discarded event is skipped for good.`)) return;
-  await change('discard', { ids }, (/** @type {{ count: number }} */ { count }) => `Discarded ${count}.`);
-}
-
-/**
- * @template {object} Answer
- * @param {string} action
- * @param {object} selection
- * @param {(answer: Answer) => string} describe
- */
-async function change(action, selection, describe) {
-  changing = true;
-  for (const each of document.querySelectorAll('.actions button')) each.toggleAttribute('disabled', true);
-  show('result', 'Working…');
-  /** @type {Answer | { problem: string }} */
-  const answer = await call(action, selection);
-  changing = false;
-  show('result', 'problem' in answer ? el('span.bad', answer.problem) : describe(answer));
-  byId('result').scrollIntoView({ block: 'nearest' });
-  letterChanges.dispatchEvent(new Event('change'));
+/** @type {(row: string, letters: LetterRow[]) => Promise<void>} */
+async function discard(row, letters) {
+  const alike = Map.groupBy(letters, ({ type, code }) => `${type ?? 'without a type'}, ${code}`);
+  const lines = [...alike].map(([kind, { length }]) => `${length} × ${kind}`);
+  const question = `Discard ${counted(letters.length, 'dead letter')}? A discarded event is skipped for good.`;
+  if (!confirm([question, '', ...lines].join('\n'))) return;
+  const ids = letters.map(({ id }) => id);
+  await change(row, 'discard', { ids }, (/** @type {{ count: number }} */ { count }) => `Discarded ${count}.`);
 }

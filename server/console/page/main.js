@@ -1,97 +1,133 @@
 /** @import { GroupStatus } from '../../../topology/status.ts' */
-/** @import { BacklogFigures, Reading, WorkerFigures } from '../figure-routes.ts' */
-import { call, session } from './api.js';
+/** @import { BacklogFigures, ServerProblems, WorkerFigures } from '../figure-routes.ts' */
+import { changes, forgetResults, keepingFocus } from './actions.js';
+import { Reading, session } from './api.js';
 import { showBacklog } from './backlog.js';
-import { age, byId, el, note, show } from './dom.js';
-import { letterChanges, showLetters } from './letters.js';
+import { age, byId, el, show } from './dom.js';
+import { readLetters, showLetters } from './letters.js';
+import { place } from './place.js';
 import { topologyCards } from './topology.js';
+import { readWaiting, showWaiting } from './waiting.js';
 
+const DRAW_MS = 1000;
 const OWN_FIGURES_MS = 2000;
 const SHARED_FIGURES_MS = 5000;
 /** Rates are averages over this many readings. */
 const RATE_READINGS = 5;
 
-/** @type {WorkerFigures[]} */
-let readings = [];
-/** @type {GroupStatus[]} */
-let groups = [];
-const problems = { worker: '', kafka: '', postgres: '' };
+/** @type {Reading<WorkerFigures>} */
+const worker = new Reading();
+/** @type {Reading<ServerProblems>} */
+const servers = new Reading();
+/** @type {Reading<GroupStatus[]>} */
+const groups = new Reading();
+/** @type {Reading<BacklogFigures>} */
+const backlog = new Reading();
+/** @type {WorkerFigures[]} The latest readings of one process, with none missed. */
+let run = [];
+let couldChange = true;
+
+/** @param {WorkerFigures} now */
+function problemsOf({ topologies, outputProblem }) {
+  if (worker.problem) return [`${worker.problem} These figures are out of date.`];
+  const { Postgres, Redis } = servers.figures ?? {};
+  const kafka = topologies.find((each) => each.kafkaProblem)?.kafkaProblem;
+  const lag = groups.problem || groups.figures?.find((group) => group.problem)?.problem;
+  const needsRedis = topologies.some(({ pipelines }) => pipelines.some(({ sink }) => sink === 'Redis'));
+  return [
+    Postgres
+      ? `Postgres cannot be used: ${Postgres}`
+      : backlog.problem && `Postgres cannot be read: ${backlog.problem}`,
+    kafka ? `Kafka cannot be used: ${kafka}` : lag && `Kafka cannot tell the lag: ${lag}`,
+    Redis &&
+      `Redis cannot be used: ${Redis}. ${needsRedis ? 'What writes to it stands still.' : 'Work goes on without it.'}`,
+    outputProblem && `Some of the outbox cannot be sent: ${outputProblem}`,
+  ];
+}
 
 function draw() {
-  const texts = problems.worker ? [problems.worker] : [problems.postgres, problems.kafka];
-  show('problems', ...texts.map((text) => text && el('p.problem', text)));
-  byId('console').classList.toggle('outdated', problems.worker !== '');
-  const [before, now] = [readings[0], readings.at(-1)];
-  if (!before || !now) return;
-  show('worker', `${now.name}: ${now.phase}, up ${age(now.uptime)}${now.relaying ? ', sends the outbox' : ''}`);
-  show('topologies', ...topologyCards(now, before, groups));
+  const now = worker.figures;
+  if (!now || byId('console').hidden) return;
+  const canChange = !worker.problem && !backlog.problem && !servers.figures?.Postgres;
+  if (canChange && !couldChange) forgetResults('failures');
+  couldChange = canChange;
+  const sends = now.relaying && canChange && !now.outputProblem && !now.topologies.some((each) => each.kafkaProblem);
+  const state = worker.problem ? `last heard ${age(worker.age)} ago` : `${now.phase}, up ${age(now.uptime)}`;
+  keepingFocus(() => {
+    show('worker', `${now.name}: ${state}${sends ? ', sends the outbox' : ''}`);
+    show('problems', ...problemsOf(now).map((text) => text && el('p.problem', text)));
+    show('topologies', ...topologyCards(worker, run[0], groups, servers.figures));
+    showBacklog(backlog);
+    showWaiting();
+    showLetters();
+  });
 }
 
 async function readWorker() {
-  /** @type {Reading<WorkerFigures>} */
-  const reading = await call('worker');
-  if (!session.token()) return;
-  problems.worker = 'problem' in reading ? `${reading.problem} These figures are out of date.` : '';
-  if ('figures' in reading) {
-    const sameProcess = readings.filter(({ startedAt }) => startedAt === reading.figures.startedAt);
-    readings = [...sameProcess, reading.figures].slice(-RATE_READINGS);
-  }
-  byId('sign-in').hidden = true;
-  byId('console').hidden = false;
-  draw();
+  if (!(await worker.read('worker'))) return false;
+  const { figures, problem } = worker;
+  run =
+    figures && !problem
+      ? [...run.filter(({ startedAt }) => startedAt === figures.startedAt), figures].slice(-RATE_READINGS)
+      : [];
+  return true;
 }
 
-async function readGroups() {
-  /** @type {Reading<GroupStatus[]>} */
-  const reading = await call('groups');
-  groups = 'figures' in reading ? reading.figures : [];
-  const problem = 'problem' in reading ? reading.problem : groups.find((group) => group.problem)?.problem;
-  problems.kafka = problem ? `Kafka cannot tell the whole group's lag: ${problem}` : '';
-  draw();
-}
-
-async function readBacklog() {
-  /** @type {Reading<BacklogFigures>} */
-  const reading = await call('backlog');
-  problems.postgres = 'problem' in reading ? `Postgres cannot be read: ${reading.problem}` : '';
-  draw();
-  if ('figures' in reading) {
-    showBacklog(reading.figures);
-    return showLetters();
-  }
-  for (const id of ['waiting', 'outbox', 'codes']) show(id, note('Unknown for now.'));
-  for (const id of ['letters', 'letter']) show(id);
-}
+const readOpened = () => Promise.all([readLetters(), readWaiting()]);
 
 /**
  * Reads at intervals, one reading at a time, and only while someone is looking. Returns the function that reads now.
- * @param {() => Promise<void>} read
+ * @param {() => unknown} read
  * @param {number} interval
  */
 function poll(read, interval) {
-  let reading = false;
-  const readNow = () => {
-    if (reading || document.hidden || !session.token()) return;
-    reading = true;
-    void read().finally(() => (reading = false));
+  let underWay = 0;
+  const readNow = async () => {
+    if (document.hidden || byId('console').hidden) return;
+    underWay++;
+    await read();
+    underWay--;
+    draw();
   };
-  setInterval(readNow, interval);
+  setInterval(() => void (underWay === 0 && readNow()), interval);
   return readNow;
 }
 
-const polls = [
-  poll(readWorker, OWN_FIGURES_MS),
-  poll(readGroups, SHARED_FIGURES_MS),
-  poll(readBacklog, SHARED_FIGURES_MS),
-];
+const polls = {
+  clock: poll(() => {}, DRAW_MS),
+  worker: poll(readWorker, OWN_FIGURES_MS),
+  servers: poll(() => servers.read('servers'), OWN_FIGURES_MS),
+  groups: poll(() => groups.read('groups'), SHARED_FIGURES_MS),
+  backlog: poll(() => backlog.read('backlog'), SHARED_FIGURES_MS),
+  opened: poll(readOpened, SHARED_FIGURES_MS),
+};
 
 function refresh() {
-  readings = [];
-  for (const readNow of polls) readNow();
+  for (const readNow of Object.values(polls)) void readNow();
+}
+
+/** Brings what the address names into view, once it is there. */
+async function goToPlace() {
+  await polls.opened();
+  const { letter, code, waiting } = place();
+  const id = letter ? 'letter-card' : code ? 'letters-card' : waiting !== undefined && 'waiting-events';
+  if (id) byId(id).scrollIntoView();
+}
+
+/** The console opens only when the worker has taken the token. */
+async function signIn() {
+  if (!(await readWorker()) || !session.token()) return;
+  if (worker.problem) return askForToken(`${worker.problem} The token could not be checked.`);
+  byId('sign-in').hidden = true;
+  byId('console').hidden = false;
+  for (const readNow of [polls.servers, polls.groups]) void readNow();
+  await polls.backlog();
+  await goToPlace();
 }
 
 function askForToken(refusal = '') {
   session.close();
+  run = [];
   byId('console').hidden = true;
   byId('sign-in').hidden = false;
   show('refusal', refusal);
@@ -109,21 +145,24 @@ byId('sign-in').onsubmit = (event) => {
   if (!/^[!-~]+$/.test(token)) return refuse();
   show('refusal');
   session.open(token);
-  refresh();
+  void signIn();
 };
 byId('sign-out').onclick = () => {
   session.close();
   location.reload();
 };
 session.addEventListener('refused', refuse);
-letterChanges.addEventListener('change', () => void readBacklog());
-document.addEventListener('visibilitychange', refresh);
+changes.addEventListener('start', draw);
+changes.addEventListener('end', refresh);
+document.addEventListener('visibilitychange', () => {
+  run = [];
+  refresh();
+});
 addEventListener('hashchange', () => {
-  if (!session.token()) return;
-  show('result');
-  const chosen = byId(location.hash.includes('letter=') ? 'letter' : 'letters');
-  void showLetters().then(() => chosen.scrollIntoView({ block: 'nearest' }));
+  forgetResults('all');
+  void goToPlace();
 });
 
-if (session.token()) refresh();
+history.scrollRestoration = 'manual';
+if (session.token()) void signIn();
 else askForToken();

@@ -1,58 +1,78 @@
 /** @import { GroupStatus } from '../../../topology/status.ts' */
 /** @import { PipelineDescription } from '../../../topology/description.ts' */
-/** @import { WorkerFigures } from '../figure-routes.ts' */
+/** @import { ServerProblems, WorkerFigures } from '../figure-routes.ts' */
 /** @import { Flow } from '../flow.ts' */
+/** @import { Reading } from './api.js' */
 /** @typedef {WorkerFigures['topologies'][number]} Topology */
 /** @typedef {(count: keyof Flow) => string} Rate */
-import { counted, el, number } from './dom.js';
+import { actions, button, change } from './actions.js';
+import { age, counted, el, number, scope } from './dom.js';
 
 /** @type {Record<string, keyof Flow>} The events that go no further than a stage. */
 const STOPPED_AT = { dedupe: 'duplicate', versionGuard: 'stale', apply: 'waiting' };
 
-const PAUSES = {
-  config: 'the config says so',
-  operator: 'an operator says so',
-  outage: 'a server fails',
-  outbox: 'the outbox is over its limit',
-  recovery: 'the database was restored, or is another one; /readyz says more',
-  buffer: 'its buffer is full, so fetching waits for the batches',
-};
-
-/** @type {(whose: 'worker' | 'group', what: string) => HTMLElement} */
-const scope = (whose, what) =>
-  el(`span.scope.${whose}`, `${what}: ${whose === 'group' ? 'whole group' : 'this worker'}`);
-
 /**
- * @param {WorkerFigures} now
- * @param {WorkerFigures} before An earlier reading of the same process.
- * @param {readonly GroupStatus[]} groups
+ * @param {Reading<WorkerFigures>} worker
+ * @param {WorkerFigures | undefined} before An earlier reading of the same process.
+ * @param {Reading<GroupStatus[]>} groups
+ * @param {ServerProblems | undefined} down
  */
-export function topologyCards(now, before, groups) {
-  const seconds = now.uptime - before.uptime;
-  return now.topologies.map((topology, position) => {
-    const group = groups.find((each) => each.topology === topology.name && !each.problem);
+export function topologyCards(worker, before, groups, down) {
+  const now = worker.figures;
+  return (now?.topologies ?? []).map((topology, position) => {
+    const seconds = now && before ? now.uptime - before.uptime : 0;
+    // A lag from before an outage would look like good news.
+    const isLagKnown = !worker.problem && !groups.problem && !topology.kafkaProblem;
+    const group = groups.figures?.find((each) => isLagKnown && each.topology === topology.name && !each.problem);
     const rows = topology.pipelines.flatMap((pipeline, index) => {
-      const [flow, earlier] = [topology.flows[index], before.topologies[position]?.flows[index]];
+      const [flow, earlier] = [topology.flows[index], before?.topologies[position]?.flows[index]];
       /** @type {Rate} */
       const rate = (count) =>
         flow && earlier && seconds > 0 ? `${number((flow[count] - earlier[count]) / seconds)}/s` : '…';
-      return [picture(pipeline, topology.deadLetterTopic, rate), partitions(pipeline.topic, topology, group)];
+      const outage = down?.[pipeline.sink] ? `no ${pipeline.sink}` : topology.kafkaProblem && 'no Kafka';
+      return [picture(pipeline, topology.deadLetterTopic, rate), partitions(pipeline.topic, topology, group, outage)];
     });
-    const pauses = topology.partitions.flatMap(({ paused, cause }) =>
-      paused ? `Paused (${paused}): ${(paused === 'outage' && cause) || PAUSES[paused]}` : [],
-    );
+    const lag = group?.partitions.reduce((sum, each) => sum + each.lag, 0);
     return el(
-      'section.card',
+      worker.problem ? 'section.card.outdated' : 'section.card',
       el(
         'h2',
         topology.name,
+        el('span.lag', `lag ${lag === undefined ? 'unknown' : number(lag)}`),
         el('span.note', `group ${topology.group}`, group && `, ${counted(group.workers ?? 0, 'worker')}`),
-        scope('worker', 'rates, pauses'),
-        scope(group ? 'group' : 'worker', 'lag'),
+        scope('worker', 'rates, states: this worker', worker),
+        group && scope('group', 'lag: whole group', groups),
       ),
+      el('.stops', ...stops(topology, group)),
       ...rows,
-      ...[...new Set(pauses)].map((text) => el('p.warning', text)),
+      actions(`topology-${position}`, pauseButton(`topology-${position}`, topology)),
     );
+  });
+}
+
+/** @type {(topology: Topology, group: GroupStatus | undefined) => HTMLElement[]} */
+function stops({ stops: own }, group) {
+  const causes = new Set(group?.outages?.map(({ cause }) => cause));
+  const others = own.some(({ name }) => name === 'Failing') ? [] : [...causes];
+  return [
+    ...own.map(({ name, why, age: seconds }) =>
+      el('p', el('b', name, seconds !== undefined && ` for ${age(seconds)}`, ': '), why),
+    ),
+    ...others.map((cause) => el('p', el('b', 'Failing in the group: '), cause)),
+  ];
+}
+
+/** @type {(row: string, topology: Topology) => HTMLElement} */
+function pauseButton(row, { name: topology, pausedByOperator }) {
+  if (pausedByOperator)
+    return button(`Resume ${topology}`, () =>
+      change(row, 'resume', { topology }, (/** @type {{ resumed: boolean }} */ { resumed }) =>
+        resumed ? 'Resumed on every worker.' : 'It was not paused any more.',
+      ),
+    );
+  return button(`Pause ${topology}`, () => {
+    const reason = prompt(`Pause ${topology} on every worker? Say why:`);
+    return reason !== null && change(row, 'pause', { topology, reason }, () => 'Paused on every worker.');
   });
 }
 
@@ -74,18 +94,28 @@ function picture({ topic, eventTypes, stages, sink, publishes }, deadLetterTopic
   return el('.picture', ...[source, ...steps, el('.box.sink', sink)].flatMap((box) => [box, el('.arrow')]), outputs);
 }
 
-/** @type {(topic: string, topology: Topology, group: GroupStatus | undefined) => HTMLElement} */
-function partitions(topic, topology, group) {
+/** @type {(topic: string, topology: Topology, group: GroupStatus | undefined, outage: string | undefined) => HTMLElement} */
+function partitions(topic, topology, group, outage) {
   const own = topology.partitions.filter((each) => each.topic === topic);
   const all = group?.partitions.filter((each) => each.topic === topic) ?? own;
   const cells = all
     .toSorted((a, b) => a.partition - b.partition)
-    .map(({ partition, lag }) => {
+    .map(({ partition, lag = 0 }) => {
       const held = own.find((each) => each.partition === partition);
-      const state = held ? (held.paused ? 'paused' : 'running') : 'elsewhere';
-      const words = { paused: `paused: ${held?.paused}`, running: 'running', elsewhere: 'not held here' }[state];
-      const figure = `lag ${lag === undefined ? '?' : number(lag)}`;
-      return el(`li.${state}`, el('small', `#${partition}`), el('b', figure), el('small', words));
+      const stop = held?.paused ? `paused: ${held.paused}` : outage;
+      const [state, words] = !held
+        ? ['elsewhere', 'not held here']
+        : stop
+          ? ['paused', stop]
+          : group
+            ? ['running', 'running']
+            : ['unknown', 'unknown'];
+      return el(
+        `li.${state}`,
+        el('small', `#${partition}`),
+        el('b', `lag ${group ? number(lag) : '?'}`),
+        el('small', words),
+      );
     });
   return el('ul.partitions', ...(cells.length > 0 ? cells : [el('li.elsewhere', 'No partition is held here')]));
 }

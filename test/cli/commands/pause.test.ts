@@ -86,6 +86,7 @@ test('a pause holds running and later workers and their waiting events, but no o
   await until('the waiting user', () => db.count('identity.users'));
   expect(await db.count('identity.companies')).toBe(2);
   await expectSum(started, 0);
+  expect(await db.count('pin_stream.audit')).toBe(2);
 });
 
 test('a gateway that starts paused handles nothing, stays so without Postgres, and goes on after resume', async () => {

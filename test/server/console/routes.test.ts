@@ -35,12 +35,12 @@ test('the figures count what each pipeline committed, and what lies in the datab
   const created = tenantUpserted({ Id, Version: 2 });
   await pipelines.send([created, created, tenantUpserted({ Id, Version: 1 }), odd(), userUpserted(newUser(absent))]);
 
-  const [sync] = (await read('worker')).figures.topologies;
+  const [sync] = (await read('worker')).topologies;
   expect(Object.fromEntries(sync.pipelines.map(({ topic }, index) => [topic, sync.flows[index]]))).toEqual({
     'talent.identity.tenants.v1': { read: 4, duplicate: 1, stale: 1, waiting: 0, deadLettered: 1, published: 1 },
     'talent.identity.users.v1': { read: 1, duplicate: 0, stale: 0, waiting: 1, deadLettered: 0, published: 0 },
   });
-  expect((await read('backlog')).figures).toMatchObject({
+  expect(await read('backlog')).toMatchObject({
     dependencies: [{ dependency: `company:${absent}`, count: 1 }],
     letters: [{ ...group, count: 1 }],
   });
@@ -51,9 +51,9 @@ test('a wrong token reads nothing and changes nothing', async () => {
   const [{ id }] = (await read(listing)).letters;
   const before = await stored();
   for (const token of ['', 'wrong']) {
-    for (const path of ['worker', 'groups', 'backlog', listing, `letters/${id}`])
+    for (const path of ['worker', 'servers', 'groups', 'backlog', 'waiting', listing, `letters/${id}`])
       expect(await call(path, undefined, token)).toMatchObject({ status: 401 });
-    for (const path of ['replay', 'discard'])
+    for (const path of ['replay', 'discard', 'pause', 'resume'])
       expect(await call(path, { ids: [id] }, token)).toMatchObject({ status: 401 });
   }
   expect(await stored()).toEqual(before);
@@ -69,6 +69,33 @@ test('pages hold every letter once, also when the one that ended a page is disca
   expect((await call('replay', group)).body).toEqual([
     { outcome: 'dead-lettered', code: group.code, open: true, count: 5 },
   ]);
+});
+
+test('a waiting event is found by its key in any spelling, or by its dependency, and a phone as its key is masked', async () => {
+  const [absent, user] = [randomUUID(), newUser(randomUUID())];
+  await pipelines.send([userUpserted(user), userUpserted(newUser(absent)), userUpserted(newUser(absent))]);
+  const find = async (search) => (await read(`waiting?${new URLSearchParams({ search }).toString()}`)).events;
+  expect(await find(` {${user.Id.toUpperCase()}} `)).toMatchObject([
+    { key: user.Id, type: 'UserUpsertedEvent', version: '1' },
+  ]);
+  expect(await find(`company:${absent}`)).toHaveLength(2);
+  expect(await find("\0%' --")).toEqual([]);
+  await pipelines.db.rows(`UPDATE pin_stream.waiting SET key = '+79251234567' WHERE key = $1`, [user.Id]);
+  expect(await find('+79251234567')).toMatchObject([{ key: '+7***4567' }]);
+});
+
+test('a letter that was replayed and waits leaves the waiting list when it is discarded', async () => {
+  const user = newUser(randomUUID());
+  const impatient = await startEngine({
+    db: pipelines.db,
+    config: { topologies: { 'talent-sync': { waitDelays: [] } } },
+  });
+  await impatient.send([userUpserted(user)]).finally(() => impatient.close());
+  const ids = (await stored()).filter(({ key }) => key === user.Id).map(({ id }) => id);
+  expect((await call('replay', { ids })).body).toMatchObject([{ outcome: 'waiting', open: true }]);
+  expect((await read(`waiting?search=${user.Id}`)).events).toHaveLength(1);
+  expect((await call('discard', { ids })).body).toEqual({ count: 1 });
+  expect((await read(`waiting?search=${user.Id}`)).events).toEqual([]);
 });
 
 test('a key that is a phone is masked, and a 64-bit version keeps its digits', async () => {
@@ -89,6 +116,10 @@ test.each([
   [400, 'discard', { ids: ['Ivanova'] }],
   [400, `${listing}&after=Ivanova`, undefined],
   [404, 'letters/Ivanova', undefined],
+  [400, 'waiting?after=Ivanova', undefined],
+  [400, 'pause', { topology: 'Ivanova' }],
+  [400, 'pause', { topology: 'talent-sync', reason: 'Ivanova'.repeat(30) }],
+  [400, 'resume', {}],
 ])('answers %i to %s %j, and changes nothing', async (status, path, payload) => {
   await pipelines.send([odd()]);
   const before = await stored();
@@ -97,6 +128,7 @@ test.each([
     body: { message: expect.not.stringContaining('Ivanova') },
   });
   expect(await stored()).toEqual(before);
+  expect(await pipelines.db.count('pin_stream.pauses')).toBe(0);
 });
 
 test("with Kafka down, the groups name the problem and the worker's figures still come", async () => {
@@ -104,8 +136,8 @@ test("with Kafka down, the groups name the problem and the worker's figures stil
   const headers = { authorization: 'Bearer s3cret' };
   const ask = async (path) => (await cutOff.inject({ url: `/console/api/${path}`, headers })).json();
   const [groups, worker] = await Promise.all([ask('groups'), ask('worker')]).finally(() => cutOff.close());
-  expect(groups.problem ?? groups.figures[0].problem).toMatch(/ECONNREFUSED|no answer/);
-  expect(worker.figures.topologies).toHaveLength(2);
+  expect(groups.message ?? groups[0].problem).toMatch(/Kafka broker 127.0.0.1|no answer/);
+  expect(worker.topologies).toHaveLength(2);
 });
 
 test('the page comes under a strict policy, and not at all without ADMIN_TOKEN', async () => {
