@@ -2,6 +2,7 @@ import { TALENT_TENANTS, USERS } from '../../identity/topics.ts';
 import { run } from '../services/host.ts';
 import { tenantUpserted } from '../support/events.ts';
 import { closeGate } from '../support/locks.ts';
+import { stopsOf, TOKEN } from '../support/tally.ts';
 import { until } from '../support/until.ts';
 import { createScene, linesOf, QUICK_EXPIRY, runningScene, total } from '../support/scene.ts';
 
@@ -34,7 +35,7 @@ test('G1, G8: workers join and leave while the sink is blocked on 180 MB; memory
 
 test('G8: a pipeline pauses above outbox.limit while the others flow, and resumes when the outbox drains', async () => {
   const scene = await createScene({ without: [USERS], config: { outbox: { limit: 20 } } });
-  const worker = await scene.join();
+  const worker = await scene.join([], { env: { ADMIN_TOKEN: TOKEN } });
   const tenants = scene.topic(TALENT_TENANTS);
   const tenantsHandled = async () => total(await scene.kafka.committedOffsets(scene.group('talent-sync'), tenants));
 
@@ -47,6 +48,7 @@ test('G8: a pipeline pauses above outbox.limit while the others flow, and resume
     return rounds - total(await scene.committed()) / scene.users.length >= 5;
   });
   expect(await worker.waitForLog('over its limit')).toMatchObject({ topics: [scene.topic(USERS)], limit: 20 });
+  expect(await stopsOf(worker)).toEqual([{ name: 'Outbox full', why: expect.stringContaining(scene.input) }]);
   const unsent = await scene.db.count(`pin_stream.outbox WHERE topic = '${scene.topic(USERS)}'`);
   expect(unsent).toBeGreaterThan(20);
   expect(unsent).toBeLessThan(rounds * scene.users.length);

@@ -7,7 +7,8 @@ import { eventBuilder } from './events.ts';
 import { eventually } from './until.ts';
 
 export const TALLY_IN = 'tally.in';
-const TOKEN = 'tally';
+/** The `ADMIN_TOKEN` that `get` sends. */
+export const TOKEN = 'tally';
 const counted = eventBuilder(TALLY_IN, 'Counted');
 
 export async function get(worker: RunningCli, path: string) {

@@ -1,6 +1,6 @@
 /** @import { BacklogFigures } from '../figure-routes.ts' */
 /** @import { Reading } from './api.js' */
-import { age, counted, el, note, number, showReading, table } from './dom.js';
+import { age, byId, counted, el, note, number, showReading, table } from './dom.js';
 import { link } from './place.js';
 
 /** @type {(piles: { count: number }[]) => number} */
@@ -19,6 +19,15 @@ export function showBacklog(backlog) {
     }),
     waiting.length > 0 && el('p', link(`List all ${counted(total(waiting), 'event')}`, { waiting: '' })),
   ]);
+  for (const id of ['timers-heading', 'timers']) byId(id).hidden = !backlog.figures?.timers.length;
+  showReading('timers', backlog, ({ timers }) => {
+    const rows = timers.map(({ topology, pipeline, count, estimated, overdue }) => [
+      el('div', el('code', pipeline), el('small', topology)),
+      `${estimated ? 'about ' : ''}${number(count)}`,
+      overdue > 0 ? el('span.warning', age(overdue)) : 'none',
+    ]);
+    return [el('.piles', table(['Topic', 'Pending', 'Overdue'], rows))];
+  });
   showReading('outbox', backlog, ({ outbox, relayed }) => [
     piles('Everything is sent.', ['Topic', 'Unsent'], outbox, ({ topic }) => el('code', topic)),
     outbox.length > 0 && !relayed && el('p.warning', 'No worker is sending the outbox.'),

@@ -51,7 +51,9 @@ function draw() {
   const canChange = !worker.problem && !backlog.problem && !servers.figures?.Postgres;
   if (canChange && !couldChange) forgetResults('failures');
   couldChange = canChange;
-  const sends = now.relaying && canChange && !now.outputProblem && !now.topologies.some((each) => each.kafkaProblem);
+  const isKafkaUp =
+    !groups.problem && now.topologies.every((each, index) => !each.kafkaProblem && !groups.figures?.[index]?.problem);
+  const sends = now.relaying && canChange && isKafkaUp && !now.outputProblem;
   const state = worker.problem ? `last heard ${age(worker.age)} ago` : `${now.phase}, up ${age(now.uptime)}`;
   keepingFocus(() => {
     show('worker', `${now.name}: ${state}${sends ? ', sends the outbox' : ''}`);

@@ -6,7 +6,7 @@
 /** @typedef {WorkerFigures['topologies'][number]} Topology */
 /** @typedef {(count: keyof Flow) => string} Rate */
 import { actions, button, change } from './actions.js';
-import { age, counted, el, number, scope } from './dom.js';
+import { age, counted, el, note, number, scope } from './dom.js';
 
 /** @type {Record<string, keyof Flow>} The events that go no further than a stage. */
 const STOPPED_AT = { dedupe: 'duplicate', versionGuard: 'stale', apply: 'waiting' };
@@ -30,7 +30,11 @@ export function topologyCards(worker, before, groups, down) {
       const rate = (count) =>
         flow && earlier && seconds > 0 ? `${number((flow[count] - earlier[count]) / seconds)}/s` : '…';
       const outage = down?.[pipeline.sink] ? `no ${pipeline.sink}` : topology.kafkaProblem && 'no Kafka';
-      return [picture(pipeline, topology.deadLetterTopic, rate), partitions(pipeline.topic, topology, group, outage)];
+      return [
+        picture(pipeline, topology.deadLetterTopic, rate),
+        traits(pipeline),
+        partitions(pipeline.topic, topology, group, outage),
+      ];
     });
     const lag = group?.partitions.reduce((sum, each) => sum + each.lag, 0);
     return el(
@@ -92,6 +96,17 @@ function picture({ topic, eventTypes, stages, sink, publishes }, deadLetterTopic
     el('.box.topic', el('code', deadLetterTopic), el(parseFloat(dead) > 0 ? 'b.bad' : 'b', `${dead} dead`)),
   );
   return el('.picture', ...[source, ...steps, el('.box.sink', sink)].flatMap((box) => [box, el('.arrow')]), outputs);
+}
+
+/** @param {PipelineDescription} pipeline */
+function traits({ metadata, format, tables, timers }) {
+  const parts = [
+    metadata !== 'headers' && `Metadata: ${typeof metadata === 'string' ? metadata : 'mapped in the config'}.`,
+    format !== 'json' && `Format: ${format}.`,
+    tables.length > 0 && `Tables: ${tables.join(', ')}.`,
+    timers.length > 0 && `Timers: ${timers.join(', ')}.`,
+  ];
+  return note(parts.filter(Boolean).join(' '));
 }
 
 /** @type {(topic: string, topology: Topology, group: GroupStatus | undefined, outage: string | undefined) => HTMLElement} */

@@ -15,7 +15,7 @@ import { startService } from '../../services/start.ts';
 import { createDeployment } from '../../support/deployment.ts';
 import { startEngine } from '../../support/engine.ts';
 import { newUser, projectUpserted, tenantUpserted, userBlocked, userUpserted } from '../../support/events.ts';
-import { eventually } from '../../support/until.ts';
+import { eventually, until } from '../../support/until.ts';
 
 const SCRIPT = '<script>document.title = "taken"</script><img src=x>';
 const [company, missingCompany] = [randomUUID(), randomUUID()];
@@ -153,6 +153,16 @@ test('waiting events are listed by page with their keys and types, and one user 
   await expectInView('#waiting-page td:first-child');
 });
 
+test('timers are shown while there are any, with how long they are overdue', async () => {
+  expect(await page.locator('#timers-heading').isVisible()).toBe(false);
+  await deployment.db
+    .rows(`INSERT INTO pin_stream.timers (id, topology, pipeline, key, name, due_at, message_id, record_key, record_value, record_headers)
+    VALUES (gen_random_uuid(), 'orders', 'shop.orders.v1', 'A-1', 'Expired', now() - interval '3 hours', gen_random_uuid(), '', '', '[]')`);
+  await page.reload();
+  await expectText('#timers', /shop.orders.v1\s+orders\s+1\s+3\sh/);
+  await deployment.db.rows('DELETE FROM pin_stream.timers');
+});
+
 test('a topology is paused with a reason and resumed, from the keyboard, which keeps its place', async () => {
   page.once('dialog', (dialog) => dialog.accept(SCRIPT));
   await page.getByRole('button', { name: 'Pause talent-sync' }).press('Enter');
@@ -276,15 +286,22 @@ test('with Redis down it says so, and that work goes on', async () => {
 });
 
 test('with Kafka down no lag is given and nothing runs; the wait to rejoin is named, and then work goes on', async () => {
+  // kafkajs leaves a timer running for a connection that broke.
+  await Promise.all([deployment.kafka.admin.disconnect(), deployment.kafka.producer.disconnect()]);
   await broker.kill();
   await expectText('#problems', 'Kafka cannot');
   const text = await page.innerText('#topologies');
   expect(text).toMatch(/talent-sync\s+lag unknown/);
   expect(text).not.toMatch(/lag \d|running/);
   await expectText('#topologies', /Waits to rejoin for \d+\ss/);
+  await expectText('#worker', /up \d+\s\w+$/);
   await screenshot('no-kafka');
 
   await broker.start();
+  const Id = randomUUID();
+  await eventually(() => deployment.kafka.producer.connect());
+  await deployment.produce([tenantUpserted({ Id, Name: Id })]);
+  await until('the company', () => deployment.db.count(`identity.companies WHERE name = '${Id}'`));
   await expectText('#topologies', /talent-sync\s+lag 0[^]*#0\s+lag 0\s+running/);
   await eventually(async () => expect(await page.innerText('main')).not.toMatch(/Waits to rejoin|Kafka cannot/));
 }, 300_000);
