@@ -1,7 +1,7 @@
 /** Parsers of the values of flags and arguments. */
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
-import { timeout } from '../core/units.ts';
+import { asIsoTime, timeout } from '../core/units.ts';
 import { TOPIC_NAME } from '../kafka/topic-name.ts';
 
 const ISO_TIME = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
@@ -56,6 +56,7 @@ export function timeArgument(text: string): Date {
 }
 
 /** A time without a zone is UTC. */
-function readTime(text: string): Date | undefined {
+function readTime(given: string): Date | undefined {
+  const text = asIsoTime(given);
   return ISO_TIME.safeParse(text).success ? new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text) : undefined;
 }

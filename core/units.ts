@@ -20,6 +20,13 @@ export const delay = durationBetween(0, LONGEST_TIMER);
 export const timeout = durationBetween(1, LONGEST_TIMER);
 export const age = durationBetween(1, 36_500 * DAY);
 
+/** Postgres and `date` print a time with a space before the hour, or with a zone such as `+03` or `+0300`. */
+export function asIsoTime(text: string): string {
+  return text
+    .replace(/^(\d{4}-\d\d-\d\d) /, '$1T')
+    .replace(/(T[\d:.]+) ?([+-]\d\d):?(\d\d)?$/, (_, time, hours, minutes = '00') => `${time}${hours}:${minutes}`);
+}
+
 const SIZE_HINT = 'expected a size, such as 512KiB or 4MiB';
 
 /** Yields bytes. */

@@ -34,6 +34,8 @@ test.each([
   ['batch: { maxEvents: 50, linger: 1.5s }', { batch: { maxEvents: 50, linger: 1500 } }],
   ['buffer: { high: 8MiB, low: 512 KiB }', { buffer: { high: 8 * 2 ** 20, low: 2 ** 19 } }],
   ['startFrom: 2026-03-01T12:00:00+03:00', { startFrom: new Date('2026-03-01T09:00:00Z') }],
+  ['startFrom: 2026-03-01 12:00:00+03', { startFrom: new Date('2026-03-01T09:00:00Z') }],
+  ['startFrom: 2026-03-01 14:30:00.5 +0530', { startFrom: new Date('2026-03-01T09:00:00.5Z') }],
   ['waitDelays: [0ms, 2m]', { waitDelays: [0, 120_000] }],
 ])('%s is read, also as Windows saves it', async (line, settings) => {
   for (const content of [sync(line), `\uFEFF${sync(line).replaceAll('\n', '\r\n')}`])

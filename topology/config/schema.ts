@@ -3,10 +3,14 @@ import { TOPIC_NAME } from '../../kafka/topic-name.ts';
 import { METADATA_FIELDS, type MetadataField } from '../../codec/metadata.ts';
 import { PRESET_NAMES } from '../../codec/presets.ts';
 import type { Topology } from '../topology.ts';
-import { age, delay, size, timeout } from '../../core/units.ts';
+import { age, asIsoTime, delay, size, timeout } from '../../core/units.ts';
 
 const count = z.int().positive();
 const topicName = z.string().regex(TOPIC_NAME, 'expected a Kafka topic name');
+const zonedTime = z.preprocess(
+  (given) => (typeof given === 'string' ? asIsoTime(given) : given),
+  z.iso.datetime({ offset: true }).transform((time) => new Date(time)),
+);
 
 /** A heading with nothing under it is an empty section. */
 function section<Schema extends z.ZodType>(schema: Schema) {
@@ -54,7 +58,7 @@ const topologySettings = {
   enabled: z.boolean().optional(),
   group: z.string().min(1).optional(),
   startFrom: z
-    .union([z.enum(['earliest', 'latest']), z.iso.datetime({ offset: true }).transform((time) => new Date(time))], {
+    .union([z.enum(['earliest', 'latest']), zonedTime], {
       error: 'expected earliest, latest or a time with its zone, such as 2026-03-01T09:00:00Z',
     })
     .default('earliest')
