@@ -8,7 +8,10 @@ export const FRAME_BYTES = 5;
 
 /** A value's text, without Schema Registry framing or a byte order mark. Throws if it is not UTF-8. */
 export function textOf(value: Buffer): string {
-  return utf8.decode(value[0] === 0 ? value.subarray(FRAME_BYTES) : value);
+  const bytes = value[0] === 0 ? value.subarray(FRAME_BYTES) : value;
+  // The strict decoder is slower, and differs only where one of these characters comes out.
+  const text = bytes.toString();
+  return text.includes('\uFFFD') || text.startsWith('\uFEFF') ? utf8.decode(bytes) : text;
 }
 
 /** Like `JSON.parse` but slower, and integers that a number would round become bigints. */
@@ -37,6 +40,7 @@ export function readJson(content: Buffer | string, parser: Parser = JSON.parse):
 
 /** Few texts have that many brackets, and counting them is far quicker than a walk. */
 function mayNestTooDeep(text: string): boolean {
+  if (text.length <= MAX_NESTING) return false;
   let count = 0;
   for (let at = -1; count <= MAX_NESTING && (at = text.indexOf('{', at + 1)) >= 0;) count++;
   for (let at = -1; count <= MAX_NESTING && (at = text.indexOf('[', at + 1)) >= 0;) count++;

@@ -31,6 +31,7 @@ export class MetadataReader {
   /** Whether a record's position stands for its id. */
   readonly idIsPosition: boolean = false;
   readonly #headerSlots = new Map<string, number>();
+  #slotCount = 0;
   readonly #slots: Record<MetadataField, number[]>;
   readonly #fromBody: [MetadataField, path: string[]][] = [];
   readonly #payloadPath: string[];
@@ -54,7 +55,8 @@ export class MetadataReader {
 
   /** Names match in any letter case, and of two with one name the last counts. */
   fromHeaders(headers: StreamRecord['headers']): Metadata {
-    const found: (Buffer | null)[] = [];
+    // oxlint-disable-next-line unicorn/no-new-array -- an array that grows reserves 17 slots more
+    const found = new Array<Buffer | null>(this.#slotCount);
     for (const [name, value] of headers) {
       const slot = this.#headerSlots.get(name) ?? this.#headerSlots.get(name.toLowerCase());
       if (slot !== undefined) found[slot] = value;
@@ -98,7 +100,7 @@ export class MetadataReader {
   }
 
   #slotOf(name: string): number {
-    const slot = this.#headerSlots.get(name.toLowerCase()) ?? this.#headerSlots.size;
+    const slot = this.#headerSlots.get(name.toLowerCase()) ?? this.#slotCount++;
     this.#headerSlots.set(name, slot).set(name.toLowerCase(), slot);
     return slot;
   }

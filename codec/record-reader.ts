@@ -150,6 +150,7 @@ function isSchema(schemas: Schemas): schemas is z.ZodType {
 
 /** `Shop.Contracts.OrderPlaced, Shop.Contracts` is `OrderPlaced`. */
 function withoutNamespace(eventType: string): string {
-  const [name = ''] = eventType.split(',', 1);
-  return name.slice(name.lastIndexOf('.') + 1).trim();
+  const comma = eventType.indexOf(',');
+  const name = comma < 0 ? eventType : eventType.slice(0, comma);
+  return (name.includes('.') ? name.slice(name.lastIndexOf('.') + 1) : name).trim();
 }

@@ -1,4 +1,4 @@
-import { destination, pino, stdTimeFunctions, type DestinationStream, type Logger } from 'pino';
+import { destination, pino, stdTimeFunctions, symbols, type DestinationStream, type Logger } from 'pino';
 import { describeError } from './describe-error.ts';
 
 export type { Logger };
@@ -21,6 +21,16 @@ export function createLogger(level: LogLevel, output: DestinationStream = (share
     },
     output,
   );
+}
+
+/**
+ * Writes lines at the level `info` from fields that are JSON already, each with a comma before it. They all carry the
+ * time of this call. For a line about every event, pino's own serializing would be a tenth of the work.
+ */
+export function infoWriter(logger: Logger): (fields: string) => void {
+  const output = (logger as unknown as { [symbols.streamSym]: DestinationStream })[symbols.streamSym];
+  const start = JSON.stringify({ level: 'info', time: Date.now(), ...logger.bindings() }).slice(0, -1);
+  return (fields) => output.write(`${start}${fields}}\n`);
 }
 
 /** Joins the lines of one turn into one write. It blocks, so a slow reader cannot fill the worker's memory. */

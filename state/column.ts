@@ -38,7 +38,7 @@ type ValueOf<Type> = Type extends { enum: infer Name }
 export type RowOf<Declared extends Columns> = { readonly [Name in keyof Declared]: ValueOf<Declared[Name]> } & {};
 export type AnyRow = Readonly<Record<string, unknown>>;
 
-const text = { parse: String, spell: String };
+const text = { parse: String, spell: (value: unknown) => (typeof value === 'string' ? value : String(value)) };
 const whole = { parse: Number, spell: String };
 const float = { parse: Number, spell: (value: number) => (Object.is(value, -0) ? '-0' : String(value)) };
 

@@ -39,7 +39,7 @@ export class LockedRows {
     const locked = new LockedRows(table, sql, await table.key.plainness(sql));
     const wanted = [...new Set(keys)].filter((key) => key !== null);
     const [column] = table.key.columns;
-    if (column && wanted.every((key) => locked.#isPlain(locked.#tidy(key)))) {
+    if (column && wanted.every((key) => locked.#isPlain(key) || locked.#isPlain(locked.#tidy(key)))) {
       const rows = await table.lock(sql, column.name, wanted);
       asHandler(() => rows.forEach((row) => locked.#add([], row)));
     } else {
@@ -51,7 +51,7 @@ export class LockedRows {
 
   /** The same object for every spelling of a key. */
   slotOf(key: string): Slot {
-    return this.#slots.get(this.#tidy(key)) ?? this.#add([key], undefined);
+    return this.#slots.get(key) ?? this.#slots.get(this.#tidy(key)) ?? this.#add([key], undefined);
   }
 
   /** Null deletes the row. */
@@ -78,7 +78,7 @@ export class LockedRows {
 
   /** Call it before `write`: a row that goes may free a unique value. */
   async delete(): Promise<void> {
-    const keys = [...this.#kept].flatMap(({ row, stored }) => (stored && !row ? [stored.key] : []));
+    const keys = [...this.#kept].filter(({ row, stored }) => stored && !row).map(({ stored }) => stored!.key);
     await this.#table.delete(this.#sql, keys);
   }
 

@@ -121,8 +121,10 @@ export class AccessBook {
 
   /** Call it after the users are written. */
   async save(): Promise<void> {
-    await grants.insert(this.#sql, this.#grants);
-    await revokedAssignments.update(this.#sql, this.#revokedAssignments);
-    await revokedSessions.update(this.#sql, this.#revokedSessions);
+    await Promise.all([
+      grants.insert(this.#sql, this.#grants),
+      revokedAssignments.update(this.#sql, this.#revokedAssignments),
+      revokedSessions.update(this.#sql, this.#revokedSessions),
+    ]);
   }
 }

@@ -85,10 +85,15 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         },
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);
-          await phoneBook.freeHandedOver();
-          await changedUsers.update(sql, [...changed.values()].filter(isStored));
-          await newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin));
-          await Promise.all([access.save(), blockAudit.insert(sql, audit), syncStates.save(sql)]);
+          // Each sends its statements before it first waits, so they run in this order and share a round trip.
+          await Promise.all([
+            phoneBook.freeHandedOver(),
+            changedUsers.update(sql, [...changed.values()].filter(isStored)),
+            newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin)),
+            access.save(),
+            blockAudit.insert(sql, audit),
+            syncStates.save(sql),
+          ]);
         },
       };
     },
