@@ -4,6 +4,7 @@ import { USERS } from '../../identity/topics.ts';
 import { checkout } from '../services/host.ts';
 import { check } from './checkers/index.ts';
 import { cutComparison, CUTS } from './cuts.ts';
+import { setOvertakenAside } from './overtaken.ts';
 import { announce, RAISED, restoredHistory, soundHistory } from './sound-history.ts';
 
 const failing = (history) => Object.entries(check(history)).filter(([, found]) => found.length > 0);
@@ -168,6 +169,35 @@ describe('after a restore', () => {
     const restored = restoredHistory();
     doctor(restored);
     expect(check(restored.history)[checker]).toContainEqual(expect.stringMatching(violation));
+  });
+});
+
+describe('with talent-blocks', () => {
+  /** A user whose last event is a block, and who had a snapshot before it. */
+  function overtakenHistory() {
+    const history = setOvertakenAside(soundHistory());
+    const { published } = history.overtaken;
+    const [snapshot, block] = [...Map.groupBy(published, ({ key }) => key).values()]
+      .find((own) => own.at(-1)!.headers.EventType!.endsWith('blocked'))!
+      .slice(-2);
+    const user = history.actual.tables.users.find(({ key }) => key === block.key);
+    const again = (sent, MessageId) =>
+      published.push({ ...reworded(sent, { Version: 99 }), headers: { ...sent.headers, MessageId } });
+    return { history, published, snapshot, block, user, again };
+  }
+
+  test('a sound history passes', () => expect(failing(overtakenHistory().history)).toEqual([]));
+
+  test.each([
+    ['early-blocks', /was published twice/, ({ again, block }) => again(block, 'again')],
+    ['early-blocks', /version 99 blocked them again/, ({ again, block }) => again(block, 'again')],
+    ['early-blocks', /was Blocked, and version 99 showed them as/, ({ again, snapshot }) => again(snapshot, 'old')],
+    ['early-blocks', /consumers hold/, ({ published, block }) => published.splice(published.indexOf(block), 1)],
+    ['same-result', /status is "Active", not "Blocked"/, ({ user }) => (user.status = 'Active')],
+  ])('%s reports %s', (checker, violation, doctor) => {
+    const overtaken = overtakenHistory();
+    doctor(overtaken);
+    expect(check(overtaken.history)[checker]).toContainEqual(expect.stringMatching(violation));
   });
 });
 

@@ -35,6 +35,8 @@ export interface History {
   holders: Holder[];
   /** What the operator did, and what came of it. These users are no part of `actual` or `expected`. */
   pin: { changes: Change[]; published: Sent[]; users: Row[] };
+  /** What was published of the users whom `talent-blocks` may block early, in place of `actual` and `expected`. */
+  overtaken: { published: Sent[]; expected: Sent[] };
   /** By consumer, the users that it holds. */
   replicas: Record<string, Row[]>;
   counters: Row[];

@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import { chessboardScopes } from '../../identity/chessboard-scopes/topology.ts';
 import { gatewayUsers } from '../../identity/consumers/topologies.ts';
+import { talentBlocks } from '../../identity/talent-blocks/topology.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import { ACCESS, COMPANIES, USERS } from '../../identity/topics.ts';
 import { inboxId } from '../../state/inbox.ts';
@@ -9,7 +10,8 @@ import { until } from '../support/until.ts';
 import { readDatabase, readMarks, readReplicas } from './database.ts';
 import type { Message, Row } from './history.ts';
 import type { Operator } from './operator.ts';
-import { READER_OF, READINGS, REPLICA_SCHEMAS } from './topologies.ts';
+import { isTalentBlock } from './overtaken.ts';
+import { READER_OF, REPLICA_SCHEMAS } from './topologies.ts';
 
 export async function readMessages({ read, prefix }: Deployment, topic: string): Promise<Message[]> {
   return (await read(topic)).map(({ partition, offset, key, headers, value }) => {
@@ -22,7 +24,12 @@ export async function readMessages({ read, prefix }: Deployment, topic: string):
  * Reads what the servers hold. The input too, after that of `deleted` topics: a producer that is interrupted may have
  * repeated records.
  */
-export async function observe(deployment: Deployment, deleted: Message[], { userIds, changes }: Operator) {
+export async function observe(
+  deployment: Deployment,
+  deleted: Message[],
+  { userIds, changes }: Operator,
+  readings: [string, string][],
+) {
   const { db, kafka, topic, group } = deployment;
   const read = async (...names: string[]) =>
     (await Promise.all(names.map((name) => readMessages(deployment, name)))).flat();
@@ -40,9 +47,10 @@ export async function observe(deployment: Deployment, deleted: Message[], { user
     readReplicas(db),
     readGateway(deployment.env.REDIS_URL!),
   ]);
-  // The replicas share the inbox, and the references know neither them nor the operator's users.
+  // The replicas and `talent-blocks` share the inbox, and the references know neither them nor the operator's users.
   for (const { headers } of published.filter((sent) => sent.topic === USERS))
     for (const consumer of Object.keys(REPLICA_SCHEMAS)) inbox.delete(inboxId(consumer, headers.MessageId!));
+  for (const { headers } of input.filter(isTalentBlock)) inbox.delete(inboxId(talentBlocks.name, headers.MessageId!));
   const byOwner = <Keyed extends { key: string }>(all: Keyed[]) => ({
     pin: [],
     other: [],
@@ -54,13 +62,14 @@ export async function observe(deployment: Deployment, deleted: Message[], { user
     input: [...deleted, ...input],
     actual: { published: events.other, dlq, letters, inbox, tables: { ...tables, users: users.other } },
     pin: { changes, published: events.pin, users: users.pin },
+    overtaken: { published: [], expected: [] },
     replicas: { ...replicas, [gatewayUsers.name]: gateway },
     counters: await db.rows('SELECT * FROM counters'),
     accounts: await db.rows('SELECT * FROM accounts'),
     withheld: await readMarks(db, 'withheld'),
     dlqRowsWritten: await db.count('dlq_rows'),
     unsentEvents: await db.count('pin_stream.outbox'),
-    offsets: await until("the groups' offsets", () => Promise.all(READINGS.map(readOffsets))),
+    offsets: await until("the groups' offsets", () => Promise.all(readings.map(readOffsets))),
   };
 }
 

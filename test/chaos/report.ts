@@ -3,7 +3,7 @@ import { tableLines } from '../../core/text.ts';
 import type { Tally } from './campaign.ts';
 import { check } from './checkers/index.ts';
 import { isRemake, type Fault } from './faults.ts';
-import { isAnnouncement, type History } from './history.ts';
+import { isAnnouncement, type History, type Sent } from './history.ts';
 
 const EXAMPLES = 3;
 
@@ -13,7 +13,8 @@ export const tallyText = ({ events, faults, restores, remakes, violations }: Tal
 /** Checks a run, and says what it did and what was found. */
 export function reportOn(history: History, faults: Fault[]): { tally: Tally; lines: string[] } {
   const violations = Object.entries(check(history));
-  const { published, letters } = history.actual;
+  const { letters } = history.actual;
+  const published = [...history.actual.published, ...history.overtaken.published];
   const distinct = [...new Map(published.map((sent) => [sent.headers.MessageId, sent])).values()];
   const counted = (names: string[]) =>
     [...Map.groupBy(names.toSorted(), String)].map(([name, all]) => [all.length, name]);
@@ -30,6 +31,7 @@ export function reportOn(history: History, faults: Fault[]): { tally: Tally; lin
     [distinct.length, 'events published'],
     [distinct.filter(isAnnouncement).length, 'of those by a recovery'],
     [published.length - distinct.length, 'repeats of published events'],
+    [earlyBlocks(history), 'blocks published ahead of an earlier record'],
     [letters.length, 'dead letters'],
   ];
   const lines = [
@@ -49,8 +51,19 @@ export function reportOn(history: History, faults: Fault[]): { tally: Tally; lin
   return { tally, lines };
 }
 
+function earlyBlocks({ input, overtaken }: History): number {
+  const offsets = new Map(input.toReversed().map(({ headers, offset }) => [headers.MessageId, offset]));
+  const offsetOf = ({ headers }: Sent) => offsets.get(headers.CorrelationId) ?? NaN;
+  const distinct = new Map(overtaken.published.map((sent) => [sent.headers.MessageId, sent])).values();
+  const isEarly = (sent: Sent, at: number, own: Sent[]) =>
+    sent.headers.EventType!.endsWith('blocked') && own.slice(at).some((later) => offsetOf(later) < offsetOf(sent));
+  return [...Map.groupBy(distinct, ({ key }) => key).values()].flatMap((own) => own.filter(isEarly)).length;
+}
+
 /** One JSON line for each record and each of the operator's changes, and the workers' logs, for `grep`. */
-export function saveEvidence(file: string, { input, actual, pin, exits }: History): void {
-  const records = [...input, ...actual.published, ...pin.published, ...pin.changes].map((it) => JSON.stringify(it));
+export function saveEvidence(file: string, { input, actual, pin, overtaken, exits }: History): void {
+  const records = [...input, ...actual.published, ...overtaken.published, ...pin.published, ...pin.changes].map((it) =>
+    JSON.stringify(it),
+  );
   writeFileSync(file, [...records, ...exits.map(({ log }) => log)].join('\n'));
 }

@@ -13,12 +13,13 @@ import { Feeder } from './feeder.ts';
 import type { History, Message } from './history.ts';
 import { observe } from './observe.ts';
 import { Operator } from './operator.ts';
+import { setOvertakenAside } from './overtaken.ts';
 import { whileProgressing } from './progress.ts';
 import { modelEffects } from './reference/model.ts';
 import { replayedEffects } from './reference/replay.ts';
 import { runStorm } from './storm.ts';
 import { planStream, type Stream } from './stream.ts';
-import { READINGS } from './topologies.ts';
+import { readingsOf } from './topologies.ts';
 import { ticks } from './workloads/counters.ts';
 import { transfers } from './workloads/transfers.ts';
 
@@ -30,6 +31,7 @@ export interface ChaosOptions {
   minutes: number;
   /** In seconds: the session, the relay's lease, and every timeout of a worker. */
   patience: number;
+  talentBlocks?: boolean;
   /** Breaks the workers on purpose. */
   withoutComparison?: boolean;
   reference: 'model' | 'replay';
@@ -43,8 +45,8 @@ const SHARES = { identity: 0.4, ticks: 0.4, transfers: 0.2 };
 /** Idle workers compare their positions once a second. */
 const NOTICE_MS = 2000;
 
-function configFor(maxEvents: number, seconds: number) {
-  const patience = `${seconds}s`;
+function configFor(maxEvents: number, options: ChaosOptions) {
+  const patience = `${options.patience}s`;
   // Waiting events are retried under the faults, and none expires: that would make the result depend on timing.
   const topology = { enabled: true, batch: { maxEvents }, waitDelays: ['2s', '1d'] };
   return {
@@ -54,8 +56,8 @@ function configFor(maxEvents: number, seconds: number) {
     redis: { timeout: '500ms' },
     outbox: { lease: patience },
     retry: { min: '50ms', max: '400ms' },
-    shutdownTimeout: `${seconds * 2.5}s`,
-    topologies: Object.fromEntries(READINGS.map(([, name]) => [name, topology])),
+    shutdownTimeout: `${options.patience * 2.5}s`,
+    topologies: Object.fromEntries(readingsOf(options).map(([, name]) => [name, topology])),
   };
 }
 
@@ -77,7 +79,7 @@ export async function runChaos(options: ChaosOptions) {
       brokers: servers.kafka.url,
       postgres: servers.postgres.url,
       redis: servers.redis.url,
-      config: configFor(maxEvents, options.patience),
+      config: configFor(maxEvents, options),
     });
     options.log('the servers are up');
     return await runOn(deployment, servers, stream, { ...options, topUp: maxEvents * 6 });
@@ -128,14 +130,14 @@ async function runOn(
   await crew.dismiss();
 
   log('reading the servers');
-  const observed = await observe(deployment, deleted, operator);
+  const observed = await observe(deployment, deleted, operator, readingsOf(options));
   const expected =
     options.reference === 'model'
       ? modelEffects(observed.input, stream.holders)
       : await replayedEffects(observed.input, stream, servers.postgres.url);
   const restores = faults.filter(isRestore).length;
   const history: History = { ...observed, expected, restores, holders: stream.holders, stall, exits: crew.exits };
-  return { history, faults };
+  return { history: options.talentBlocks ? setOvertakenAside(history) : history, faults };
 }
 
 /** Takes the workers at their word: they are done once they have been ready with no lag for long enough to notice a loss. */

@@ -39,6 +39,7 @@ export function soundHistory(): History {
       published: [sent(USERS, 'local', { Version: 1 }, { EventType: 'pin.identity.user-blocked' })],
       users: [local],
     },
+    overtaken: { published: [], expected: [] },
     replicas: {
       'gateway-users': users.map(({ key, status, version }) => ({ key, status, version })),
       'crm-users': users.map(({ key, status, version, first_name }) => ({ key, status, version, first_name })),

@@ -1,5 +1,6 @@
 import { chessboardScopes } from '../../identity/chessboard-scopes/topology.ts';
 import { crmUsers, gatewayUsers, messengerUsers, notificationsUsers } from '../../identity/consumers/topologies.ts';
+import { talentBlocks } from '../../identity/talent-blocks/topology.ts';
 import { talentSync } from '../../identity/talent-sync/topology.ts';
 import { CHESSBOARD_PROJECTS, TALENT_TENANTS, TALENT_USERS, USERS } from '../../identity/topics.ts';
 import { counters, TICKS } from './workloads/counters.ts';
@@ -22,7 +23,8 @@ export const REPLICA_SCHEMAS = {
 };
 
 /** Every topic that the workers read, with its topology. */
-export const READINGS = [
+export const readingsOf = (options: { talentBlocks?: boolean }): [string, string][] => [
   ...Object.entries(READER_OF),
   ...[gatewayUsers.name, ...Object.keys(REPLICA_SCHEMAS)].map((name): [string, string] => [USERS, name]),
+  ...(options.talentBlocks ? [[TALENT_USERS, talentBlocks.name] as [string, string]] : []),
 ];

@@ -1,5 +1,6 @@
 import type { Checker, History } from '../history.ts';
 import { caughtUp } from './caught-up.ts';
+import { earlyBlocks } from './early-blocks.ts';
 import { exactBalances } from './exact-balances.ts';
 import { exactCounters } from './exact-counters.ts';
 import { keysInOrder } from './keys-in-order.ts';
@@ -20,6 +21,7 @@ const CHECKERS: Record<string, Checker> = {
   'same-dead-letters': sameDeadLetters,
   'true-recovery': trueRecovery,
   'never-unblocked': neverUnblocked,
+  'early-blocks': earlyBlocks,
   'replicas-agree': replicasAgree,
   'exact-counters': exactCounters,
   'exact-balances': exactBalances,
