@@ -6,10 +6,18 @@ import type { Deployment } from '../support/deployment.ts';
 import { until } from '../support/until.ts';
 import type { Exit } from './history.ts';
 
-const WORKERS = 3;
+export const WORKERS = 3;
 export const ADMIN_TOKEN = 'chaos-admin-token';
 
 export type Worker = RunningCli & { url: string };
+
+export interface Version {
+  script: string;
+  args: string[];
+}
+
+/** From source, since the workloads import the engine's source too. */
+export const TODAY: Version = { script: join(checkout, 'identity/bin.ts'), args: [] };
 
 /** The worker processes, and how each of them ended. */
 export class Crew {
@@ -26,8 +34,8 @@ export class Crew {
     this.#env = { LOG_LEVEL: 'warn', ADMIN_TOKEN, ...env };
   }
 
-  async start(): Promise<void> {
-    await Promise.all(Array.from({ length: WORKERS }, () => this.#hire()));
+  async start(version = TODAY): Promise<void> {
+    await Promise.all(Array.from({ length: WORKERS }, () => this.#hire(version)));
     if (this.exits[0]) throw new Error(`A worker did not start:\n${this.exits[0].log}`);
   }
 
@@ -49,9 +57,9 @@ export class Crew {
     if (worker.isRunning()) this.#healthy.add(worker);
   }
 
-  async replace(worker: Worker, signal: NonNullable<Exit['asked']>): Promise<void> {
+  async replace(worker: Worker, signal: NonNullable<Exit['asked']>, successor = TODAY): Promise<void> {
     await this.#end(worker, signal);
-    await this.#hire();
+    await this.#hire(successor);
   }
 
   lastErrors(): string[] {
@@ -74,11 +82,10 @@ export class Crew {
     clearTimeout(overdue);
   }
 
-  async #hire(): Promise<void> {
+  async #hire({ script, args }: Version): Promise<void> {
     const port = await freePort();
-    // From source, since the workloads import the engine's source too.
-    const options = { script: join(checkout, 'identity/bin.ts'), env: { ...this.#env, HTTP_PORT: String(port) } };
-    const worker = { ...this.#deployment.startWorker([], options), url: `http://127.0.0.1:${port}` };
+    const options = { script, env: { ...this.#env, HTTP_PORT: String(port) } };
+    const worker = { ...this.#deployment.startWorker(args, options), url: `http://127.0.0.1:${port}` };
     void worker.exited.then(({ code, signal, stderr }) => {
       this.#healthy.delete(worker);
       this.exits.push({ asked: this.#asked.get(worker), code, signal, log: stderr });

@@ -69,7 +69,8 @@ export async function addPinUsers(db: ScratchDatabase, userIds: string[]): Promi
 
 /**
  * From now on, each DLQ row that commits to the outbox leaves a row in `dlq_rows`, and each event that is handled while
- * identity recovers leaves one in `withheld`. A restore takes both tables back along with what they record.
+ * identity recovers leaves one in `withheld`. A restore takes both tables back along with what they record. An older
+ * version's schema may have no recoveries.
  */
 export async function watchWrites(db: ScratchDatabase): Promise<void> {
   const noteWithheld = (table: string) => `CREATE TRIGGER note_withheld AFTER INSERT ON pin_stream.${table}
@@ -81,6 +82,7 @@ export async function watchWrites(db: ScratchDatabase): Promise<void> {
       FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row();
     CREATE TABLE withheld (id uuid);
     CREATE FUNCTION note_withheld() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      IF to_regclass('pin_stream.recoveries') IS NULL THEN RETURN NULL; END IF;
       INSERT INTO withheld SELECT id FROM added
       WHERE EXISTS (SELECT FROM pin_stream.recoveries WHERE topology IN ('talent-sync', 'chessboard-scopes'));
       RETURN NULL;

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { constants, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { Command, Option } from 'commander';
 import { wholeNumber } from '../../cli/arguments.ts';
 import { printLines } from '../../cli/output.ts';
@@ -30,6 +30,11 @@ const command = new Command('./dev chaos')
   .option('--jobs <count>', 'how many of those go at once', wholeNumber(1, 10), 1)
   .option('--talent-blocks', 'run the topology that lets blocks overtake too')
   .option('--without-comparison', 'cut the position comparison out of the workers, which must fail the run')
+  .addOption(
+    new Option('--upgrade-from <script>', "instead of faults, upgrade from this older version's bin.ts and roll back")
+      .argParser((path) => resolve(path))
+      .conflicts(['faults', 'minutes', 'runs', 'talentBlocks', 'withoutComparison']),
+  )
   .addOption(new Option('--reference <kind>', 'the one-at-a-time run').choices(['model', 'replay']).default('model'))
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse();

@@ -17,6 +17,7 @@ import { setOvertakenAside } from './overtaken.ts';
 import { whileProgressing } from './progress.ts';
 import { modelEffects } from './reference/model.ts';
 import { replayedEffects } from './reference/replay.ts';
+import { olderVersion, runRollout } from './rollout.ts';
 import { runStorm } from './storm.ts';
 import { planStream, type Stream } from './stream.ts';
 import { readingsOf } from './topologies.ts';
@@ -34,6 +35,8 @@ export interface ChaosOptions {
   talentBlocks?: boolean;
   /** Breaks the workers on purpose. */
   withoutComparison?: boolean;
+  /** The command line's script in an older version. A rollout from it takes the storm's place. */
+  upgradeFrom?: string;
   reference: 'model' | 'replay';
   log: (line: string) => void;
 }
@@ -41,7 +44,8 @@ export interface ChaosOptions {
 type Servers = Record<ServiceName, Service>;
 
 /** Of the events. */
-const SHARES = { identity: 0.4, ticks: 0.4, transfers: 0.2 };
+const sharesOf = ({ upgradeFrom }: ChaosOptions) =>
+  upgradeFrom ? { identity: 1, ticks: 0, transfers: 0 } : { identity: 0.4, ticks: 0.4, transfers: 0.2 };
 /** Idle workers compare their positions once a second. */
 const NOTICE_MS = 2000;
 
@@ -70,7 +74,7 @@ export async function runChaos(options: ChaosOptions) {
     const [[kafka, postgres, redis], stream] = await Promise.all([
       Promise.all(starts),
       // Once Kafka is under way, planning costs no wall time.
-      starts[1]!.then(() => planStream(options.seed, Math.ceil(options.events * SHARES.identity))),
+      starts[1]!.then(() => planStream(options.seed, Math.ceil(options.events * sharesOf(options).identity))),
     ]);
     const servers = { kafka, postgres, redis } as Servers;
     // A small stream gets small batches, so that it too keeps the workers busy.
@@ -101,17 +105,19 @@ async function runOn(
   const breaker = pathToFileURL(join(checkout, 'test/chaos/without-comparison.ts')).href;
   const crew = new Crew(deployment, options.withoutComparison ? { NODE_OPTIONS: `--import=${breaker}` } : {});
   const operator = new Operator(seed, crew, db);
-  await Promise.all([deployment.produce(stream.founding), crew.start()]);
+  const older = options.upgradeFrom ? olderVersion(deployment, options.upgradeFrom) : undefined;
+  await Promise.all([deployment.produce(stream.founding), crew.start(older)]);
   await whileProgressing(db, 'the founding companies', () => deployment.settled(0));
   await addHolders(db, stream.holders);
   await addPinUsers(db, operator.userIds);
   await watchWrites(db);
 
   const [faults, deleted] = [[] as Fault[], [] as Message[]];
+  const shares = sharesOf(options);
   const feeder = new Feeder(deployment, [
-    { planned: Math.ceil(events * SHARES.identity), records: stream.rest },
-    { planned: Math.ceil(events * SHARES.ticks), records: ticks(new Random(hash(seed, 205))) },
-    { planned: Math.ceil(events * SHARES.transfers), records: transfers(new Random(hash(seed, 206))) },
+    { planned: Math.ceil(events * shares.identity), records: stream.rest },
+    { planned: Math.ceil(events * shares.ticks), records: ticks(new Random(hash(seed, 205))) },
+    { planned: Math.ceil(events * shares.transfers), records: transfers(new Random(hash(seed, 206))) },
   ]);
   const onStrike = (round: Fault[]) => {
     faults.push(...round);
@@ -120,7 +126,8 @@ async function runOn(
   let stall: string | undefined;
   try {
     const scene = { ...servers, deployment, crew, feeder, deleted, patience: options.patience * 1000 };
-    await runStorm({ ...options, scene, operator, onStrike });
+    const storm = { ...options, scene, operator, onStrike };
+    await (older ? runRollout(storm, older) : runStorm(storm));
     log('every fault has healed');
     await settle(deployment, crew);
   } catch (error) {
