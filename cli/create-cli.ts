@@ -10,6 +10,7 @@ import { programs, type Program } from './command.ts';
 const GENERAL: Record<string, () => Promise<{ default: (program: Program) => Command | Promise<Command> }>> = {
   run: () => import('./commands/run.ts'),
   migrate: () => import('./commands/migrate.ts'),
+  doctor: () => import('./commands/doctor.ts'),
   describe: () => import('./commands/describe.ts'),
   replay: () => import('./commands/replay.ts'),
   produce: () => import('./commands/produce.ts'),

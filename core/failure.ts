@@ -57,6 +57,11 @@ export function isOutOfRoom(error: unknown): boolean {
   return error instanceof pg.DatabaseError && /^(53|54000)/.test(error.code ?? '');
 }
 
+/** Whether the login lacks a grant. */
+export function isForbidden(error: unknown): error is pg.DatabaseError {
+  return error instanceof pg.DatabaseError && error.code === '42501';
+}
+
 export function classifyFailure(error: unknown): FailureKind {
   if (error instanceof HandlerError) return 'data';
   if (error instanceof RaceError) return 'race';

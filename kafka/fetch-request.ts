@@ -28,8 +28,8 @@ export interface FetchedPartition {
   readonly divergence: Position | undefined;
 }
 
-const BY_NAME = [rawFetch(fetchV12), rawFetch(fetchV11)];
-const BY_ID = [rawFetch(fetchV13), ...BY_NAME];
+export const FETCH_BY_NAME = [rawFetch(fetchV12), rawFetch(fetchV11)];
+const BY_ID = [rawFetch(fetchV13), ...FETCH_BY_NAME];
 
 /**
  * Answers in the order of `wanted`, as soon as there is a record or after `route.hold`. Only the first partition that
@@ -40,7 +40,7 @@ export async function fetchPartitions(
   route: Required<Route>,
   wanted: readonly Wanted[],
 ): Promise<(FetchedPartition | undefined)[]> {
-  const request = wanted.every(({ leader }) => leader.topicId) ? BY_ID : BY_NAME;
+  const request = wanted.every(({ leader }) => leader.topicId) ? BY_ID : FETCH_BY_NAME;
   const { answers, byId } = await cluster.call(route, request, route.hold, wanted);
   return wanted.map(({ topic, partition, leader }) =>
     answers.get(partitionKey({ topic: byId ? leader.topicId! : topic, partition })),

@@ -20,6 +20,8 @@ export interface ReadRange {
   readonly offsets?: ReadonlyMap<number, number>;
   /** The offset or time before which each partition ends. By default, or if nothing is so late, its present end. */
   readonly to?: number | Date;
+  /** By partition, an offset before which it ends, in place of `to`. */
+  readonly endOffsets?: ReadonlyMap<number, number>;
   /** Waits for new records, and ends when this aborts. */
   readonly follow?: AbortSignal;
 }
@@ -79,7 +81,7 @@ export async function* readTopics(
 async function findSpans(
   cluster: Cluster,
   topics: readonly string[],
-  { from = 0, offsets, to = Infinity, follow }: ReadRange,
+  { from = 0, offsets, to = Infinity, follow, endOffsets }: ReadRange,
 ): Promise<(PartitionOffset & { end: number })[]> {
   const layout = await cluster.layout(topics);
   const partitions = layout.partitions(topics);
@@ -88,7 +90,7 @@ async function findSpans(
   const ends = await listOffsets(cluster, layout, partitions, 'latest');
   return starts.map((start, index) => {
     const present = ends[index]!.offset;
-    const stop = to instanceof Date ? stops[index]!.offset : to;
+    const stop = endOffsets?.get(start.partition) ?? (to instanceof Date ? stops[index]!.offset : to);
     const least = Math.max(from instanceof Date ? 0 : from, offsets?.get(start.partition) ?? 0);
     return {
       ...start,

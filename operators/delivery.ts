@@ -59,6 +59,8 @@ export class Delivery {
   remainingSteps: readonly Step[] = NOTHING;
   /** Set when its transaction has failed even alone. It is then dead-lettered without being applied. */
   failure: { readonly reject: string; readonly reason: string } | undefined;
+  /** Set by `doctor`, to learn what the rule makes of an event that is stale. */
+  ignoresVersion = false;
 
   // Set anew by each try.
   /** The state as this event sees it. */

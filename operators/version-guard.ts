@@ -14,7 +14,7 @@ export function versionGuard<Event extends StreamEvent & StateTypes>(
 ): MonoTypeOperatorFunction<Event> {
   return stage({ name: 'versionGuard' }, (event: Event, delivery) => {
     const stored = storedVersion(delivery.view) ?? null;
-    if (stored === null) return event;
+    if (stored === null || delivery.ignoresVersion) return event;
     delivery.storedVersion = BigInt(stored);
     if (event.version === null || !isStale(event.version, delivery.storedVersion, event)) return event;
     delivery.decision = STALE;

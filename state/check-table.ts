@@ -4,7 +4,7 @@ import type { Column } from './column.ts';
 import type { StoredTable } from './stored-table.ts';
 
 /** A column in the catalog. Domains and arrays are peeled off down to its `base` type. */
-interface Found {
+export interface FoundColumn {
   readonly name: string;
   readonly type: string;
   /** `text` stands for every type of strings, and `enum` for every enum. */
@@ -13,21 +13,27 @@ interface Found {
   /** Whether the type that the declaration names is the column's, or one that it is built on. */
   readonly isNamed: boolean;
   readonly isShortDomain: boolean;
+  readonly isNotNull: boolean;
+  /** Whether an INSERT that leaves it out fails. */
+  readonly isRequired: boolean;
 }
 
 const COLUMNS = `WITH RECURSIVE layer AS (
-  SELECT attname, atttypid, atttypmod, atttypid AS oid, false AS is_array, false AS is_short, ARRAY[atttypid] AS oids
+  SELECT attname, atttypid, atttypmod, atttypid AS oid, false AS is_array, false AS is_short, ARRAY[atttypid] AS oids,
+    attnum, attnotnull AS not_null, atthasdef OR attidentity <> '' AS has_default
   FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
   UNION ALL
-  SELECT attname, atttypid, atttypmod, inside, is_array OR typtype <> 'd', is_short OR typtypmod >= 0, oids || inside
+  SELECT attname, atttypid, atttypmod, inside, is_array OR typtype <> 'd', is_short OR typtypmod >= 0, oids || inside,
+    attnum, not_null OR typnotnull, has_default OR typdefault IS NOT NULL
   FROM layer JOIN pg_type USING (oid), LATERAL (SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END) AS next (inside)
   WHERE typtype = 'd' OR typcategory = 'A'
 )
 SELECT attname AS name, format_type(atttypid, atttypmod) AS type, is_array AS "isArray", is_short AS "isShortDomain",
   CASE WHEN typcategory = 'S' OR typname = 'char' THEN 'text' WHEN typtype = 'e' THEN 'enum'
     WHEN typcategory = 'N' OR typname = 'bool' THEN format_type(oid, NULL) ELSE typname::text END AS base,
-  coalesce(to_regtype($2::jsonb->>attname::text) = ANY(oids), false) AS "isNamed"
-FROM layer JOIN pg_type USING (oid) WHERE typtype <> 'd' AND typcategory <> 'A'`;
+  coalesce(to_regtype($2::jsonb->>attname::text) = ANY(oids), false) AS "isNamed",
+  not_null AS "isNotNull", not_null AND NOT has_default AS "isRequired"
+FROM layer JOIN pg_type USING (oid) WHERE typtype <> 'd' AND typcategory <> 'A' ORDER BY attnum`;
 
 /** A view has no index to show. An index on expressions, or on some rows, counts if it reads only the key's columns. */
 const UNIQUE = `SELECT FROM pg_class AS relation WHERE oid = to_regclass($1) AND (relkind NOT IN ('r', 'p') OR EXISTS (
@@ -51,11 +57,16 @@ const CONVERTED: Readonly<Record<string, readonly string[]>> = {
   timestamptz: ['timestamp', 'date'],
 };
 
+/** None if the table does not exist. `types` has the declared type of each column, for `isNamed`. */
+export function columnsOf(sql: Sql, quotedTable: string, types: Record<string, string>): Promise<FoundColumn[]> {
+  return sql.query<FoundColumn>(COLUMNS, [quotedTable, types]);
+}
+
 /** Throws a `UsageError` if the declaration cannot work on the table. Resolves to what is doubtful, but can work. */
 export async function checkTable(sql: Sql, table: StoredTable): Promise<string[]> {
   const keyNames = table.key.columns.map(({ name }) => name);
   const types = Object.fromEntries(table.columns.map(({ name, type }) => [name, type]));
-  const found = await sql.query<Found>(COLUMNS, [table.quoted, types]);
+  const found = await columnsOf(sql, table.quoted, types);
   // Another program may be about to create it, so this is an outage like any other.
   if (found.length === 0) return [`The table ${table.name} does not exist, so its pipelines will pause.`];
 
@@ -78,14 +89,14 @@ export async function checkTable(sql: Sql, table: StoredTable): Promise<string[]
   return doubts;
 }
 
-function fits(column: Column, actual: Found): boolean {
+export function fits(column: Column, actual: FoundColumn): boolean {
   if (column.isArray !== actual.isArray) return false;
   if (column.base !== 'enum') return column.base === actual.base;
   // A cast to a domain with a length would cut a longer text in silence.
   return actual.isNamed && (actual.base === 'enum' || (actual.base === 'text' && !actual.isShortDomain));
 }
 
-function cureFor({ type, base, isArray }: Found): string {
+function cureFor({ type, base, isArray }: FoundColumn): string {
   if (base === 'enum') return `: declare it as { enum: '${type.replaceAll('"', '')}' }`;
   return base === 'text' ? `: declare it as 'text${isArray ? '[]' : ''}'` : '';
 }

@@ -1,6 +1,8 @@
 import pg from 'pg';
 import type { Database, Sql } from '../core/database.ts';
 import { UsageError } from '../core/errors.ts';
+import { isForbidden } from '../core/failure.ts';
+import { fitOf, type Fit, type SharedTable } from './shared-table.ts';
 
 /** The schema changes of one owner. Steps are numbered by position: append only, and never edit a released one. */
 export interface Migrations {
@@ -10,6 +12,10 @@ export interface Migrations {
     /** Workers that do not know this step refuse to start once it has run. */
     readonly breaksOlderWorkers?: boolean;
   }[];
+  /** Tables that another program may have made. `migrate` and `run` refuse one that does not fit. */
+  readonly sharedTables?: readonly SharedTable[];
+  /** For `doctor`: what a worker's login needs on each table. */
+  readonly grants?: Readonly<Record<string, readonly ('SELECT' | 'INSERT' | 'UPDATE' | 'DELETE')[]>>;
 }
 
 interface PendingStep {
@@ -49,13 +55,50 @@ export async function pendingMigrations(sql: Sql, owners: readonly Migrations[])
   });
 }
 
+/** How the shared tables fit, given the steps that are still to run. One that the login may not see is passed over. */
+export async function fitOfSharedTables(
+  database: Database,
+  owners: readonly Migrations[],
+  pending: readonly PendingStep[],
+): Promise<Fit> {
+  const fits: Fit[] = [];
+  for (const { name, sharedTables = [] } of owners) {
+    const isPending = pending.some((step) => step.name === name);
+    for (const table of sharedTables) {
+      await database
+        .longTransaction(async (sql) => fits.push(await fitOf(sql, table, isPending)))
+        .catch((error: unknown) => {
+          if (!isForbidden(error)) throw error;
+        });
+    }
+  }
+  return { faults: fits.flatMap(({ faults }) => faults), doubts: fits.flatMap(({ doubts }) => doubts) };
+}
+
+/** The pending steps. Throws a `UsageError` that names all that does not fit in the shared tables. */
+export async function plannedMigrations(database: Database, owners: readonly Migrations[]): Promise<PendingStep[]> {
+  const pending = await pendingMigrations(database, owners);
+  refuse((await fitOfSharedTables(database, owners, pending)).faults);
+  return pending;
+}
+
+function refuse(faults: readonly string[]): void {
+  if (faults.length > 0)
+    throw new UsageError(`The existing tables do not fit, and nothing was changed. ${faults.join(' ')}`);
+}
+
 /** Runs the pending steps in one transaction, and resolves to them. With none, it needs no right to change a schema. */
 export async function migrate(database: Database, owners: readonly Migrations[]): Promise<PendingStep[]> {
-  if ((await pendingMigrations(database, owners)).length === 0) return [];
+  if ((await plannedMigrations(database, owners)).length === 0) return [];
   return database.longTransaction(async (sql) => {
     await sql.query(`${TAKE_TURN}; ${CREATE_HISTORY}`);
     const pending = await pendingMigrations(sql, owners);
     for (const { script } of pending) await sql.query(script);
+    const changed = owners.filter(({ name }) => pending.some((step) => step.name === name));
+    const faults = [];
+    for (const table of changed.flatMap(({ sharedTables = [] }) => sharedTables))
+      faults.push(...(await fitOf(sql, table, false)).faults);
+    refuse(faults);
     return pending;
   });
 }

@@ -8,7 +8,7 @@ import { retryUntilDone } from '../core/repeat.ts';
 import { KafkaPublisher } from '../sinks/kafka-publisher.ts';
 import { Relay } from '../sinks/relay.ts';
 import { KafkaSource } from '../sources/kafka-source.ts';
-import { migrate, pendingMigrations } from '../state/migrate.ts';
+import { migrate, pendingMigrations, plannedMigrations } from '../state/migrate.ts';
 import type { PositionStore } from '../state/position-store.ts';
 import { postgresPositions } from '../state/postgres-positions.ts';
 import { redisPositions } from '../state/redis-positions.ts';
@@ -121,7 +121,7 @@ export class Worker {
       void this.pauseWatch.run(this.#stopping.signal);
       this.#startReading('Redis');
       await retryUntilDone('migrate', retryOptions, async () => {
-        if (this.#options.migrate) await migrate(database, config.migrations);
+        await (this.#options.migrate ? migrate : plannedMigrations)(database, config.migrations);
         // Steps that someone else is yet to run may add what the declarations name.
         if ((await pendingMigrations(database, config.migrations)).length === 0) await checkTables(this.engine);
       });

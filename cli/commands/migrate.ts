@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import { secretOf } from '../../core/secret.ts';
-import { migrate, migrationScript, pendingMigrations } from '../../state/migrate.ts';
+import { migrate, migrationScript, plannedMigrations } from '../../state/migrate.ts';
 import { openDatabase } from '../../topology/connections.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
@@ -14,7 +14,7 @@ async function migrateSchema({ config }: Invocation, { sql }: { sql?: boolean })
   const database = openDatabase(config, secretOf(process.env, 'DATABASE_URL'));
   try {
     if (sql)
-      return void process.stdout.write(`${migrationScript(await pendingMigrations(database, config.migrations))}\n`);
+      return void process.stdout.write(`${migrationScript(await plannedMigrations(database, config.migrations))}\n`);
     const applied = (await migrate(database, config.migrations)).map(({ name, version }) => ({ name, version }));
     const lines = applied.map(({ name, version }) => `Applied ${name} ${version}.`);
     return { json: { applied }, text: [...lines, 'The schema is up to date.'] };

@@ -1,8 +1,11 @@
 import type { Migrations } from '../../index.ts';
 import { identityTables } from './001-identity-tables.ts';
 import { talentBlockVersion } from './002-talent-block-version.ts';
+import { grants, sharedTables } from './shared-tables.ts';
 
 export const identityMigrations: Migrations = {
   name: 'identity',
   steps: [{ sql: identityTables }, { sql: talentBlockVersion }],
+  sharedTables,
+  grants,
 };

@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { readdirSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { TALENT_USERS } from '../../identity/topics.ts';
 import { openWorld, type World } from '../identity/world.ts';
 import { checkout } from '../services/host.ts';
 import { afterTest } from '../support/after-test.ts';
-import { createDatabase } from '../support/database.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
 import { follow, type Scene } from './follow.ts';
@@ -24,12 +23,17 @@ const letterIds = async ({ db }: World) =>
 const SCENES: Record<string, (deployment: Deployment, open: () => Promise<World>) => Promise<Scene>> = {
   async 'going-live.md'(deployment) {
     const { Id } = await talentHistory(deployment);
-    const copy = await createDatabase();
-    afterTest(() => copy.drop());
+    const imported = newUser(randomUUID());
+    const lines = [tenantUpserted({ Id: imported.TenantId }), userUpserted(imported)].map(
+      ({ topic, key, headers, value }) =>
+        JSON.stringify({ topic: deployment.topic(topic), key, headers, payload: value }),
+    );
+    writeFileSync(join(deployment.folder, 'talent.jsonl'), lines.join('\n'));
     return {
-      variables: { COPY_URL: copy.url },
-      async check() {
-        for (const db of [copy, deployment.db]) expect(await db.count(`identity.users WHERE id = '${Id}'`)).toBe(1);
+      async check(printed) {
+        expect(await deployment.db.count(`identity.users WHERE id IN ('${Id}', '${imported.Id}')`)).toBe(2);
+        expect(printed('doctor')).toContain('Nothing is wrong.');
+        expect(printed('status')).toContain('talent-blocks');
       },
     };
   },

@@ -115,6 +115,10 @@ export async function runKcat(args: string[]): Promise<string> {
   return run(program, args, { env, timeout: 30_000 });
 }
 
+export async function kustomize(): Promise<string> {
+  return find('kustomize') ?? fromConda('kustomize', '5', 'kustomize');
+}
+
 export async function promtool(): Promise<string> {
   return find('promtool') ?? join(await fromDebian('prometheus', 'promtool'), 'usr/bin/promtool');
 }

@@ -103,11 +103,11 @@ test('G4: a missing table is no reason to stop, and a view needs no index', asyn
 test('a worker and a replay end with one line that names a missing column', async () => {
   const env = { DATABASE_URL: db.url, HTTP_PORT: '0' };
   await runCli(['migrate'], { env });
-  await db.rows('ALTER TABLE identity.users RENAME middle_name TO patronymic');
+  await db.rows('ALTER TABLE identity.project_versions RENAME version TO revision');
   for (const args of [['run'], ['replay', join(checkout, 'test/fixtures/dumps/kcat.jsonl'), '--database', db.url]]) {
     expect(await runCli([...args, '--log-level', 'error'], { env })).toMatchObject({
       code: 2,
-      stderr: 'pin-stream: The column middle_name of identity.users is declared, but does not exist.\n',
+      stderr: 'pin-stream: The column version of identity.project_versions is declared, but does not exist.\n',
     });
   }
 });

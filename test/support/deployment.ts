@@ -46,14 +46,16 @@ export async function createDeployment({
     writeFileSync(configFile, stringify(document));
     return loadConfig(configFile, builtInTopologies);
   };
-  const { topologies } = await load(extra);
+  const { topologies, disabledTopologies } = await load(extra);
   const pipelines = topologies.flatMap((topology) => topology.pipelines);
   const declared = [...new Set(pipelines.flatMap((each) => [each.topic, each.deadLetterTopic, ...each.publishes]))];
   const topic = (name: string) => `${prefix}.${name}`;
   const group = (topology: string) => `${prefix}.${topology}`;
   const document = merged(merged(SHORT_DELAYS, extra), {
     topics: Object.fromEntries(declared.map((name) => [name, { name: topic(name) }])),
-    topologies: Object.fromEntries(topologies.map(({ name }) => [name, { group: group(name) }])),
+    topologies: Object.fromEntries(
+      [...topologies, ...disabledTopologies].map(({ name }) => [name, { group: group(name) }]),
+    ),
   });
   await load(document);
 
