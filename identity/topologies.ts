@@ -3,7 +3,8 @@ import { userRoutes } from './blocking/routes.ts';
 import { chessboardScopes } from './chessboard-scopes/topology.ts';
 import { crmUsers, gatewayUsers, messengerUsers, notificationsUsers } from './consumers/topologies.ts';
 import { afterRestore } from './operations/after-restore.ts';
-import { explainSubject } from './operations/explain.ts';
+import { findByPhone } from './operations/explain/by-phone.ts';
+import { explainSubject } from './operations/explain/explain.ts';
 import { chessboardScopesRecovery, talentSyncRecovery } from './operations/recovery.ts';
 import { identitySamples } from './samples/generate.ts';
 import { talentBlocks } from './talent-blocks/topology.ts';
@@ -12,7 +13,14 @@ import { talentSync } from './talent-sync/topology.ts';
 const logFields = { messageId: 'EventId', key: 'ExternalId', version: 'Version', storedVersion: 'ReplicaVersion' };
 
 /** For both topologies on identity's tables, since a worker may run either alone. */
-const operations = { logFields, samples: identitySamples, explain: explainSubject, routes: userRoutes, afterRestore };
+const operations = {
+  logFields,
+  samples: identitySamples,
+  explain: explainSubject,
+  explainBy: { '--phone <number>': { description: 'find the user by their phone', find: findByPhone } },
+  routes: userRoutes,
+  afterRestore,
+};
 
 export const builtInTopologies: readonly Topology[] = [
   // Talent's whole history does no harm, whereas a project that was archived long ago would revoke today's grants.

@@ -8,6 +8,9 @@ import type { ActiveTopology } from './config/config.ts';
 import type { Engine } from './engine.ts';
 import { resubmitLetters, type Resubmission } from './resubmit.ts';
 
+/** A consumer group's unread records and its members, or why Kafka could not tell. */
+export type LagReading = { readonly lag: number; readonly workers: number } | { readonly problem: string };
+
 /** What an application's own commands, routes and hooks work with. */
 export interface Context {
   readonly config: {
@@ -25,6 +28,8 @@ export interface Context {
     topic: string,
     range?: { readonly from?: Date; readonly offsets?: ReadonlyMap<number, number> },
   ): AsyncIterable<StreamRecord[]>;
+  /** Reads the lag of a topology, enabled here or not, anew for each value. It holds connections until you stop it. */
+  watchLag(this: void, topology: string): AsyncGenerator<LagReading, never>;
   /** Sends the open dead letters that match through their pipelines again, each key's in version order. */
   resubmitLetters(this: void, filter: Omit<LetterFilter, 'status'>): Promise<Resubmission[]>;
 }
@@ -40,6 +45,10 @@ export function contextOf(engine: Engine, kafka: () => KafkaConnection): Context
     async *readTopic(topic, range) {
       const { readTopics } = await import('../kafka/read-topic.ts');
       yield* readTopics(kafka(), [config.topicName(topic)], range);
+    },
+    async *watchLag(topology) {
+      const { watchLag } = await import('./watch-lag.ts');
+      return yield* watchLag(kafka, config, topology);
     },
     resubmitLetters: (filter) => resubmitLetters(engine, filter),
   };

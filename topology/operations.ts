@@ -12,6 +12,10 @@ export interface Operations {
   readonly logFields?: Readonly<Partial<Record<'messageId' | 'key' | 'version' | 'storedVersion', string>>>;
   readonly samples?: Samples;
   readonly explain?: Explain;
+  /** Flags of `explain` that stand for its key, such as `--email <address>`. `find` resolves to the key. */
+  readonly explainBy?: Readonly<
+    Record<string, { readonly description: string; find(this: void, context: Context, text: string): Promise<string> }>
+  >;
   readonly routes?: readonly Route[];
   /** Reading its topics from their start does no harm, so `resync` may pass `startFrom`, and chooses it by default. */
   readonly safeToReread?: boolean;

@@ -1,12 +1,10 @@
-import { parseArgs } from 'node:util';
 import { UsageError } from '../../core/errors.ts';
-import { loadConfig } from '../../topology/config/config-file.ts';
 import { generateRecords, type GenerateOptions } from '../../topology/generate.ts';
 import { declared } from '../../topology/operations.ts';
 import { share, wholeNumber } from '../arguments.ts';
 import { begun, inChunks } from '../chunks.ts';
 import { generalCommand, type Program } from '../command.ts';
-import { configVariable } from '../create-cli.ts';
+import { declaredFlags } from '../declared-flags.ts';
 import type { Invocation } from '../invocation.ts';
 import { writeDump } from '../write-dump.ts';
 
@@ -26,19 +24,10 @@ export default async (program: Program) => {
     .option('--disorder <share>', 'events that arrive behind newer ones', share, 0)
     .option('--bad <share>', 'events that end as dead letters', share, 0)
     .option('--out <file>', 'where to write; - is standard output', '-');
-  for (const [flag, { description, parse }] of await flagsOfSamples(program)) command.option(flag, description, parse);
+  for (const [flag, { description, parse }] of await declaredFlags(program, ({ samples }) => samples?.flags))
+    command.option(flag, description, parse);
   return command;
 };
-
-/** A config's module may declare flags, so the config is read early. The command itself reports a bad one. */
-async function flagsOfSamples({ name, topologies, argv }: Program) {
-  const { values } = parseArgs({ args: [...argv], options: { config: { type: 'string' } }, strict: false });
-  const path = typeof values.config === 'string' ? values.config : process.env[configVariable(name)];
-  const config = await loadConfig(path, topologies).catch(() => undefined);
-  const all = [...topologies, ...(config?.topologies ?? []).map(({ declaration }) => declaration)];
-  const flags = all.flatMap(({ samples }) => Object.entries(samples?.flags ?? {}));
-  return new Map(flags.map((entry) => [entry[0].split(' ')[0], entry])).values();
-}
 
 async function generate({ config }: Invocation, { out, ...options }: GenerateOptions & { out: string }): Promise<void> {
   // A config that runs only consumers of the program's own events still needs input for their producer.

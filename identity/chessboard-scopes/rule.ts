@@ -11,18 +11,21 @@ export interface Holder {
 
 export interface ProjectView {
   readonly highestVersion: bigint | undefined;
+  /** An operator has taken back its archivings up to this version, or for events without one, this time. */
+  readonly undone: { readonly version: bigint; readonly through: Date } | undefined;
   readonly holders: readonly Holder[];
 }
 
 export interface ProjectChange {
   /** A new highest version. */
   readonly version: bigint | undefined;
+  readonly archivedAt?: Date;
   readonly events: readonly DomainEvent[];
 }
 
 export function revokeArchivedScope(
   event: ProjectEvent,
-  { highestVersion, holders }: ProjectView,
+  { highestVersion, undone, holders }: ProjectView,
 ): Decision<ProjectChange, DomainEvent> {
   const { Id, DeveloperId } = event.payload;
   const version = event.version !== null && event.version > (highestVersion ?? -1n) ? event.version : undefined;
@@ -33,6 +36,8 @@ export function revokeArchivedScope(
       warnings: hasKnownStatus(event) ? [] : ['unknown-status'],
     };
   }
+  if (undone && (event.version === null ? event.time <= undone.through : event.version <= undone.version))
+    return { outcome: 'skipped-stale' };
   if (Id === null || DeveloperId === null) {
     return { reject: 'IDENTITY_CHESSBOARD_SCOPE_MISSING', reason: `${Id === null ? 'Id' : 'DeveloperId'} is not set.` };
   }
@@ -58,7 +63,7 @@ export function revokeArchivedScope(
   ]);
   return {
     outcome: affected.length > 0 ? 'revoked' : 'no-op',
-    state: { version, events },
+    state: { version, archivedAt: event.time, events },
     events,
     details: { scopeId: Id, revokedCount: events.length - affected.length, affectedUsers: affected.length },
   };

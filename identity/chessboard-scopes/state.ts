@@ -1,4 +1,4 @@
-import { table, type Sql, type State } from '../../index.ts';
+import { table, type Row, type Sql, type State } from '../../index.ts';
 import { AccessBook } from '../model/access-book.ts';
 import { SERVICE_ID } from '../model/service.ts';
 import { isArchived, type ProjectEvent } from './contract.ts';
@@ -9,8 +9,15 @@ const PAGE_SIZE = 5000;
 const projectVersions = table({
   name: 'identity.project_versions',
   key: 'project_id',
-  columns: { project_id: 'uuid', version: 'bigint' },
+  columns: {
+    project_id: 'uuid',
+    version: 'bigint',
+    archived_at: 'timestamptz?',
+    undone_version: 'bigint?',
+    undone_through: 'timestamptz?',
+  },
 });
+const UNSEEN = { version: -1n, archived_at: null, undone_version: null, undone_through: null };
 const accessVersions = table({
   name: 'identity.users',
   key: 'id',
@@ -36,16 +43,23 @@ export const projectState: State<ProjectView, ProjectChange, ProjectEvent> = {
 
     return {
       read: (event) => ({
-        highestVersion: projects.read(event)?.version,
+        ...historyOf(projects.read(event)),
         holders: [...((isArchived(event) && holderIds.get(event.payload.Id)) || [])].map((userId) => ({
           userId,
           accessVersion: changed.get(userId) ?? versions.get(userId) ?? 0n,
           assignments: access.assignmentsOf(userId),
         })),
       }),
-      keep({ version, events: raised }, event) {
+      keep({ version, archivedAt, events: raised }, event) {
         const { Id } = event.payload;
-        if (Id !== null && version !== undefined) projects.keep({ project_id: Id, version }, event);
+        if (Id !== null && (version !== undefined || archivedAt)) {
+          const known = projects.read(event) ?? { ...UNSEEN, project_id: Id };
+          const isLater = archivedAt && !(known.archived_at && known.archived_at > archivedAt);
+          projects.keep(
+            { ...known, version: version ?? known.version, ...(isLater && { archived_at: archivedAt }) },
+            event,
+          );
+        }
         access.keep(raised);
         for (const each of raised) if (each.type === 'UserAccessChanged') changed.set(each.userId, each.version);
       },
@@ -60,6 +74,14 @@ export const projectState: State<ProjectView, ProjectChange, ProjectEvent> = {
     };
   },
 };
+
+function historyOf(project: Row<typeof projectVersions> | undefined): Omit<ProjectView, 'holders'> {
+  const { version, undone_version: undone, undone_through: through } = project ?? UNSEEN;
+  return {
+    highestVersion: version < 0n ? undefined : version,
+    undone: undone === null || through === null ? undefined : { version: undone, through },
+  };
+}
 
 /** By project, the users who hold an Active assignment on it within its developer. */
 async function findHolders(sql: Sql, archived: readonly ProjectEvent[]): Promise<Map<string | null, Set<string>>> {

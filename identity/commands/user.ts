@@ -1,15 +1,18 @@
 import { command, UsageError, type Context } from '../../index.ts';
 import { blockUser, unblockUser } from '../blocking/block-user.ts';
 import { LOCAL_REASONS, Refusal } from '../blocking/request.ts';
+import { linkCommand, retireCommand } from './merge.ts';
 
-export const userCommand = command('user', 'block and unblock users in DATABASE_URL')
+export const userCommand = command('user', 'block, unblock and merge users in DATABASE_URL')
   .addCommand(
     changingStatus('block', 'block a user and revoke their sessions', blockUser).requiredOption(
       '--reason <reason>',
       `one of ${LOCAL_REASONS.join(', ')}`,
     ),
   )
-  .addCommand(changingStatus('unblock', 'lift a block', unblockUser));
+  .addCommand(changingStatus('unblock', 'lift a block', unblockUser))
+  .addCommand(retireCommand)
+  .addCommand(linkCommand);
 
 function changingStatus(name: string, description: string, change: typeof blockUser) {
   const run = async (context: Context, id: string, { reason, actor: actorId, comment }: Record<string, string>) => {

@@ -24,7 +24,8 @@ for i = 1, #KEYS, 2 do
   end
 end`;
 
-const userKey = (userId: string) => `gateway:user:${userId}`;
+export const userKey = (userId: string) => `gateway:user:${userId}`;
+export const introspectionKey = (userId: string) => `gateway:introspection:${userId}`;
 
 export const gatewayState: State<GatewayUser | undefined, GatewayUser, UserEvent> = {
   needsRedis: true,
@@ -51,7 +52,7 @@ export const gatewayState: State<GatewayUser | undefined, GatewayUser, UserEvent
       async save() {
         for (let start = 0; start < writes.length; start += WRITES_PER_SCRIPT) {
           const part = writes.slice(start, start + WRITES_PER_SCRIPT);
-          const keys = part.flatMap(({ userId }) => [userKey(userId), `gateway:introspection:${userId}`]);
+          const keys = part.flatMap(({ userId }) => [userKey(userId), introspectionKey(userId)]);
           const values = part.flatMap(({ status, version }) => [status, String(version)]);
           await redis.eval(GUARDED_WRITE, keys.length, ...keys, ...values);
         }

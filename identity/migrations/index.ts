@@ -1,11 +1,12 @@
 import type { Migrations } from '../../index.ts';
 import { identityTables } from './001-identity-tables.ts';
 import { talentBlockVersion } from './002-talent-block-version.ts';
+import { undoColumns } from './003-undo.ts';
 import { grants, sharedTables } from './shared-tables.ts';
 
 export const identityMigrations: Migrations = {
   name: 'identity',
-  steps: [{ sql: identityTables }, { sql: talentBlockVersion }],
+  steps: [{ sql: identityTables }, { sql: talentBlockVersion }, { sql: undoColumns }],
   sharedTables,
   grants,
 };

@@ -21,6 +21,7 @@ const columns = {
   version: 'bigint',
   updated_by: 'uuid?',
   deleted_at: 'timestamptz?',
+  status_after_undo: 'text?',
 } as const;
 
 export const companies = table({ name, key: 'id', columns });

@@ -28,12 +28,6 @@ export type DomainEvent =
   | { readonly type: 'UserBlocked'; readonly user: User; readonly reason: UserBlockReason; readonly at: Date }
   | { readonly type: 'UserUpserted'; readonly user: User }
   | {
-      readonly type: 'LocalBlockLifted';
-      readonly userId: string;
-      readonly reason: string | null;
-      readonly eventId: string;
-    }
-  | {
       readonly type: 'UserAccessChanged';
       readonly userId: string;
       readonly companyId: string | null;

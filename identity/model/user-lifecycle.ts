@@ -37,7 +37,7 @@ export function archive(account: Account, at: Date, eventId: string): Account {
     eventId,
   }));
   return {
-    user: { ...account.user, status: 'Archived', deleted_at: at },
+    user: { ...account.user, status: 'Archived', status_after_undo: account.user.status, deleted_at: at },
     sessions: [],
     assignments: [],
     events: [...revokeSessions(account, at).events, ...revocations],

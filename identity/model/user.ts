@@ -21,6 +21,7 @@ const changeable = {
   access_version: 'bigint',
   updated_by: 'uuid?',
   deleted_at: 'timestamptz?',
+  status_after_undo: 'text?',
 } as const;
 const columns = { ...changeable, external_talent_user_id: 'uuid?', company_id: 'uuid?', type: 'text' } as const;
 

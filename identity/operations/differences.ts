@@ -40,7 +40,7 @@ export async function compare(sql: Sql, topic: PublishedTopic, leave: (held: Hel
       for await (const page of await pagesOf<{ id: string }>(sql, `TABLE ${doubted}`)) {
         const ids = page.map(({ id }) => id);
         const known = await heldOf(sql, topic, ids);
-        count += await republish(sql, config, topic, ids, (due) => differs(known.get(due.id), due));
+        count += (await republish(sql, config, topic, ids, (due) => differs(known.get(due.id), due))).rows;
       }
       return count;
     },

@@ -83,12 +83,22 @@ export async function repeatLostBlocks(sql: Sql): Promise<{ blocks: number; arch
   return repeated;
 }
 
+/** A restore that loses an undo leaves its user Archived again. A block made since then must hold after the next undo. */
+export async function keepBlocksForUndo(sql: Sql): Promise<void> {
+  await sql.query(
+    `UPDATE identity.users AS stored SET status_after_undo = 'Blocked', block_reason = held.reason, blocked_at = ${SINCE}
+     FROM ${HELD[USERS]} AS held WHERE held.id = stored.id AND stored.status = 'Archived'
+       AND held.standing = 'Blocked' AND ${MADE_IN_PIN}`,
+  );
+}
+
 /** Suspends and archives companies as they were, and publishes nothing. Resolves to their number. */
 export async function repeatLostSuspensions(sql: Sql): Promise<number> {
   const repeated = await sql.query(
     `UPDATE identity.companies AS stored SET updated_by = $1,
        status = CASE held.standing WHEN 'Archived' THEN 'Archived' ELSE 'Suspended' END,
        suspend_reason = CASE held.standing WHEN 'Archived' THEN stored.suspend_reason ELSE 'TalentBlocked' END,
+       status_after_undo = CASE held.standing WHEN 'Archived' THEN stored.status END,
        deleted_at = CASE held.standing WHEN 'Archived' THEN ${SINCE} ELSE stored.deleted_at END
      FROM ${HELD[COMPANIES]} AS held WHERE held.id = stored.id AND stored.status <> 'Archived'
        AND (held.standing = 'Archived' OR held.standing = 'Blocked' AND stored.status <> 'Suspended' AND ${TALENT_IS_SILENT})

@@ -5,7 +5,7 @@
 import type { Context, Sql, Topology } from '../../index.ts';
 import { ACCESS, COMPANIES, USERS } from '../topics.ts';
 import { compare } from './differences.ts';
-import { repeatLostBlocks, repeatLostSuspensions } from './lost-blocks.ts';
+import { keepBlocksForUndo, repeatLostBlocks, repeatLostSuspensions } from './lost-blocks.ts';
 import { followPublished, HELD, type PublishedTopic } from './published.ts';
 import { lockOutWriters, raiseVersions } from './raise-versions.ts';
 import { SOURCES } from './republish.ts';
@@ -24,6 +24,7 @@ export const talentSyncRecovery: Recovery = {
 
     await lockOutWriters(sql);
     const published = await readOn();
+    await keepBlocksForUndo(sql);
     const repeated = { ...(await repeatLostBlocks(sql)), companies: await repeatLostSuspensions(sql) };
     for (const differences of [companies, users, access]) await differences.settle();
     const { floor } = await raiseVersions(sql, { published });

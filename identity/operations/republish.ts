@@ -68,17 +68,27 @@ export const SOURCES: Readonly<Record<PublishedTopic, Source>> = {
   },
 };
 
-/** Locks a page of rows, and publishes those that are `wanted` under new versions. Resolves to their number. */
+/** Locks a page of rows, and publishes those that are `wanted` under new versions. */
 export async function republish(
   sql: Sql,
-  { topicName }: Context['config'],
+  config: Context['config'],
   topic: PublishedTopic,
   ids: readonly string[],
   wanted: (announcement: Announcement) => boolean = () => true,
-): Promise<number> {
+) {
+  return publish(sql, config, topic, (await SOURCES[topic].announce(sql, ids, new Date())).filter(wanted));
+}
+
+/** Stores the new versions, and puts the events in the outbox. */
+export async function publish(
+  sql: Sql,
+  { topicName }: Context['config'],
+  topic: PublishedTopic,
+  chosen: readonly Announcement[],
+) {
   const { table, versionColumn } = SOURCES[topic];
-  const chosen = (await SOURCES[topic].announce(sql, ids, new Date())).filter(wanted);
-  if (chosen.length === 0) return 0;
+  const events = chosen.flatMap((each) => each.events);
+  if (chosen.length === 0) return { rows: 0, events: 0 };
   await sql.query(
     `UPDATE ${table} AS stored SET ${versionColumn} = given.version
      FROM unnest($1::uuid[], $2::bigint[]) AS given (id, version) WHERE stored.id = given.id AND stored.id = ANY($1)`,
@@ -87,7 +97,7 @@ export async function republish(
   await sql.query(
     `SELECT count(pin_stream.publish($1, key, type, "aggregateType", payload))
      FROM json_to_recordset($2) AS event (key text, type text, "aggregateType" text, payload json)`,
-    [topicName(topic), JSON.stringify(chosen.flatMap(({ events }) => events))],
+    [topicName(topic), JSON.stringify(events)],
   );
-  return chosen.length;
+  return { rows: chosen.length, events: events.length };
 }

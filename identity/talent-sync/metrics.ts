@@ -24,6 +24,11 @@ const COUNTERS: EventCounter[] = [
     ({ outcome, warnings }) => outcome === 'conflict' || warnings.some(isConflict),
   ],
   [
+    'talent_sync_local_blocks_lifted_total',
+    "PIN's blocks that Talent lifted",
+    ({ warnings }) => warnings.includes(LOCAL_BLOCK_LIFTED),
+  ],
+  [
     'talent_sync_contract_mismatch_total',
     'Deliveries with a contract version other than 1',
     ({ retried, warnings }) => !retried && warnings.includes('contract-mismatch'),

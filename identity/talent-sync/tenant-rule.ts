@@ -94,6 +94,7 @@ function applySnapshot(event: TenantSnapshot, view: TenantView, { companyTypes }
     suspend_reason: null,
     version: view.versionFloor,
     deleted_at: null,
+    status_after_undo: null,
   };
   const draft = announce(
     moveCompany({ company: pending, events: [{ type: 'CompanyCreated', companyId: Id }] }, move, event.time),
@@ -107,17 +108,19 @@ function applySnapshot(event: TenantSnapshot, view: TenantView, { companyTypes }
   };
 }
 
-/** Archived is final. Only a company that was Active signals its suspension. */
+/** Archived is final, but a move is remembered for an undo. Only a company that was Active signals its suspension. */
 function moveCompany(draft: Draft, move: Move, at: Date): Draft {
   const { id, status: from, suspend_reason, deleted_at, version } = draft.company;
   const to = STATUS_AFTER[move];
-  if (from === to || from === 'Archived') return draft;
+  if (from === to) return draft;
+  if (from === 'Archived') return { ...draft, company: { ...draft.company, status_after_undo: to } };
   const signals = from === 'Active' && to === 'Suspended';
   const company = {
     ...draft.company,
     status: to,
     suspend_reason: { unblock: null, block: 'TalentBlocked', delete: suspend_reason }[move],
     deleted_at: move === 'delete' ? at : deleted_at,
+    status_after_undo: move === 'delete' ? from : null,
     version: signals ? version + 1n : version,
   };
   const events: DomainEvent[] = [...draft.events, { type: 'CompanyStatusChanged', companyId: id, from, to }];

@@ -1,4 +1,5 @@
 import { announce, announceAccess, archive, block, unblock, type Account } from '../model/user-lifecycle.ts';
+import type { User } from '../model/user.ts';
 import type { Move, UserEvent } from './contracts.ts';
 import { ARCHIVED_IS_FINAL, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
 
@@ -10,7 +11,7 @@ export function moveUser(
   liftsLocalBlocks: boolean,
   warnings: string[],
 ): Account {
-  const { id, status, block_reason: reason, blocked_at: blockedAt, talent_block_version: blockVersion } = account.user;
+  const { status, block_reason: reason, blocked_at: blockedAt, talent_block_version: blockVersion } = account.user;
   if (status === 'Archived') {
     if (move !== 'delete') warnings.push(ARCHIVED_IS_FINAL);
     return account;
@@ -28,15 +29,18 @@ export function moveUser(
     return account;
   }
   warnings.push(LOCAL_BLOCK_LIFTED);
-  return unblock({
-    ...account,
-    events: [...account.events, { type: 'LocalBlockLifted', userId: id, reason, eventId: event.messageId }],
-  });
+  return unblock(account);
 }
 
 /** What an event that asks for `move` leaves on the row, whether or not the status moves. */
-export function confirmBlock(move: Move) {
-  return move === 'block' ? { status_before_early_block: null } : undefined;
+export function noteMove(user: User, move: Move, { payload }: UserEvent): Partial<User> | undefined {
+  if (user.status !== 'Archived') return move === 'block' ? { status_before_early_block: null } : undefined;
+  // Archived is final, but an undo must not bring back a user whom Talent has blocked meanwhile as unblocked.
+  if (move === 'block') return { status_after_undo: 'Blocked', status_before_early_block: null };
+  const isTalentsBlock =
+    user.block_reason === 'TalentBlocked' || (!user.block_reason && user.status_after_undo === 'Blocked');
+  const lifts = move === 'unblock' && isTalentsBlock && payload.Version >= (user.talent_block_version ?? 0n);
+  return lifts ? { status_after_undo: user.status_before_early_block ?? 'Active' } : undefined;
 }
 
 /** What a bare move publishes. A block has said it all with its signal. */

@@ -7,7 +7,7 @@ import { MOVE_BY_TYPE, moveOfStatus, type UserEvent, type UserSnapshot } from '.
 import type { TalentSyncOptions } from './options.ts';
 import { PHONE_CONFLICT, type SyncResult } from './sync-state.ts';
 import { TextCleaner } from './text.ts';
-import { announceMove, confirmBlock, moveUser } from './user-move.ts';
+import { announceMove, moveUser, noteMove } from './user-move.ts';
 import {
   DEFAULT_ROLE_DEPENDENCY,
   rejected,
@@ -50,7 +50,10 @@ export function syncUser(event: UserEvent, view: UserView, options: TalentSyncOp
 
   const warnings: string[] = [];
   const move = MOVE_BY_TYPE[event.type];
-  const stamped = { ...account, user: { ...account.user, ...syncStamp(event), ...confirmBlock(move) } };
+  const stamped = {
+    ...account,
+    user: { ...account.user, ...syncStamp(event), ...noteMove(account.user, move, event) },
+  };
   const moved = moveUser(stamped, move, event, options.liftsLocalBlocks, warnings);
   return moved === stamped
     ? applied('no-op', stamped, warnings)
@@ -97,7 +100,7 @@ function applySnapshot(event: UserSnapshot, view: UserView, { liftsLocalBlocks }
   };
 
   if (account) {
-    const updated = { ...account, user: { ...account.user, ...profile, ...confirmBlock(move) } };
+    const updated = { ...account, user: { ...account.user, ...profile, ...noteMove(account.user, move, event) } };
     const moved = moveUser(updated, move, event, liftsLocalBlocks, warnings);
     if (moved === updated) return applied('updated', announce(updated), warnings, true);
     const announced = move === 'delete' ? announceMove(moved) : announce(moved);
@@ -139,6 +142,7 @@ function register(
       version: start.version,
       access_version: start.version,
       deleted_at: null,
+      status_after_undo: null,
       ...profile,
     },
     sessions: [],
@@ -166,10 +170,15 @@ function rejectButEndAccess(
 
   const warnings: string[] = [];
   const isNewestBlock = move === 'block' && Version > (account.user.talent_block_version ?? -1n);
-  const remembered = { ...confirmBlock(move), ...(isNewestBlock && { talent_block_version: Version }) };
+  const remembered = {
+    ...noteMove(account.user, move, event),
+    ...(isNewestBlock && { talent_block_version: Version }),
+  };
   const user = { ...account.user, updated_by: SERVICE_ID, ...remembered };
   const stamped = { ...account, user };
   const moved = moveUser(stamped, move, event, false, warnings);
+  if (account.user.status === 'Archived' && isNewestBlock)
+    return { ...rejection, warnings, state: { ...rejection.state, account: stamped } };
   const isNews = isNewestBlock || account.user.status_before_early_block !== null;
   if (moved === stamped && !(isNews && user.status === 'Blocked')) return { ...rejection, warnings };
   const ended = announceMove(moved);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { CountryCode } from 'libphonenumber-js/max';
 import type { Sql, State } from '../../index.ts';
 import { AccessBook } from '../model/access-book.ts';
-import { blockAudit, type BlockAuditRow } from '../model/block-audit.ts';
+import { blockAudit, talentAudit, type BlockAuditRow } from '../model/block-audit.ts';
 import { SERVICE_ID } from '../model/service.ts';
 import { changedUsers, newUsers, users, type User } from '../model/user.ts';
 import { readVersionFloor } from '../model/version-floor.ts';
@@ -68,20 +68,10 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         keep({ account, sync }, event) {
           syncStates.keep(sync, event);
           if (!account) return;
+          audit.push(...talentAudit(userOf(event), account.user, event.messageId));
           phoneBook.keep(userOf(event), account.user);
           changed.set(event.payload.Id, account.user);
           access.keep(account.events);
-          for (const raised of account.events) {
-            if (raised.type !== 'LocalBlockLifted') continue;
-            audit.push({
-              user_id: raised.userId,
-              action: 'LiftedByTalent',
-              reason: raised.reason,
-              actor_id: null,
-              comment: null,
-              event_id: raised.eventId,
-            });
-          }
         },
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);

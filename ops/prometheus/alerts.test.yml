@@ -242,6 +242,42 @@ tests:
         eval_time: 11m
         exp_samples: []
 
+  - name: Talent lifts one of PIN's blocks, long after some others
+    interval: 5m
+    input_series:
+      - series: up{job="pin-stream", instance="a"}
+        values: 1x30
+      - series: talent_sync_local_blocks_lifted_total{instance="a"}
+        values: 7x3 8x26
+      - series: process_start_time_seconds{instance="a"}
+        values: -9000x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 22m
+        exp_samples: &lifted
+          - labels: '{alertname="TalentLiftedLocalBlock", severity="ticket", team="care"}'
+            value: 1
+      - expr: *firing
+        eval_time: 85m
+        exp_samples: []
+
+  - name: Talent lifts a block before the worker's first scrape
+    interval: 1m
+    input_series:
+      - series: up{job="pin-stream", instance="a"}
+        values: 1x5
+      - series: talent_sync_local_blocks_lifted_total{instance="a"}
+        values: 1x5
+      - series: process_start_time_seconds{instance="a"}
+        values: 0x5
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: *lifted
+
   - name: An unsent event grows old, and two workers' ages do not add up
     interval: 1m
     input_series:

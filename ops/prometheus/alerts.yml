@@ -93,6 +93,18 @@ groups:
           summary: About {{ $value | humanize }} assignments were revoked in 10 minutes; projects may have been archived by mistake
           runbook: docs/runbooks/mass-revocation.md
 
+      # It stays for an hour, so that a ticket is opened. As above, a young worker's whole count is taken.
+      - alert: TalentLiftedLocalBlock
+        expr: |
+          sum(
+            (talent_sync_local_blocks_lifted_total and on (instance) time() - process_start_time_seconds < 3600)
+            or increase(talent_sync_local_blocks_lifted_total[1h])
+          ) > 0
+        labels: { severity: ticket, team: care }
+        annotations:
+          summary: Talent has lifted a block that PIN made, so that user can get in again
+          runbook: docs/runbooks/user-access.md#talent-lifted-a-block
+
       - alert: PinStreamOutboxOld
         expr: max by (topic) (pin_stream_outbox_age_seconds) > 60
         for: 1m

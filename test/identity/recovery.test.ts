@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { blockUser, unblockUser } from '../../identity/blocking/block-user.ts';
 import { afterRestore } from '../../identity/operations/after-restore.ts';
 import { chessboardScopesRecovery, talentSyncRecovery } from '../../identity/operations/recovery.ts';
+import { findDeletedUsers, undoUsers } from '../../identity/operations/undo/users.ts';
 import { ACCESS, COMPANIES, USERS } from '../../identity/topics.ts';
 import { kafkaOf } from '../../topology/connections.ts';
 import { contextOf, type Context } from '../../topology/context.ts';
@@ -50,6 +51,8 @@ const talentBlock = (version: number) => talent(events.userBlocked, version, {},
 const talentUnblock = (version: number) => talent(events.userUnblocked, version);
 const pinBlock: Step = ({ Id }) => blockUser(context, Id, { reason: 'CareIntervention' });
 const pinUnblock: Step = ({ Id }) => unblockUser(context, Id, {});
+const undoUser: Step = ({ Id }) =>
+  context.database.transaction(async (sql) => undoUsers(sql, context.config, await findDeletedUsers(sql, { id: Id })));
 const grant: Step = (user) => world.grant(user, project);
 const archiveProject: Step = () => world.send([events.projectUpserted({ Id: project, DeveloperId: tenantId })]);
 /** What the step publishes never reaches the topic, or has left it. */
@@ -176,6 +179,23 @@ const stories: Record<string, Story> = {
     seen: 'Invited Archived',
     quiet: true,
   },
+  'an undo is lost': {
+    backedUp: [create, talent(events.userDeleted, 2)],
+    lost: [undoUser],
+    seen: 'Invited Archived Invited Archived',
+  },
+  'an undo and the block after it are lost': {
+    backedUp: [create, talent(events.userDeleted, 2)],
+    lost: [undoUser, pinBlock],
+    seen: 'Invited Archived Invited Blocked Archived',
+    reason: 'CareIntervention',
+  },
+  'an undo is in the backup': {
+    backedUp: [create, talent(events.userDeleted, 2), undoUser],
+    catchUp: [talent(events.userDeleted, 2)],
+    seen: 'Invited Archived Invited',
+    quiet: true,
+  },
   "Talent's deletion cannot be read again": {
     lost: [talent(events.userDeleted, 2)],
     seen: 'Invited Archived',
@@ -204,7 +224,7 @@ beforeAll(async () => {
   await world.send([tenantId, suspended, archived, renamed].map((Id) => events.tenantUpserted({ Id })));
   await play('backedUp');
   await world.db.rows(`INSERT INTO identity.refresh_sessions
-    SELECT gen_random_uuid(), id, 'Active' FROM identity.users WHERE status <> 'Blocked'`);
+    SELECT gen_random_uuid(), id, 'Active' FROM identity.users WHERE status IN ('Invited', 'Active')`);
   await relay();
   backup = await takeBackup(world.db.url);
 
@@ -262,6 +282,11 @@ test('a repeated block has its first time, and an audit row that names its event
   expect(await world.rowsOf('user_block_audit', Id)).toMatchObject([
     { action: 'Blocked', reason: 'CareIntervention', comment: 'Repeated after a restore', event_id: headers.MessageId },
   ]);
+});
+
+test('a block that was lost with an undo holds after the next undo', async () => {
+  const { Id } = users['an undo and the block after it are lost'];
+  expect(await findDeletedUsers(context.database, { id: Id })).toMatchObject([{ status: 'Blocked' }]);
 });
 
 test('companies stay suspended and archived, and a new suspension is signalled before its snapshot', async () => {

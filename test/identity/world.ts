@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { callCli } from '../support/cli-in-process.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userUpserted } from '../support/events.ts';
 
@@ -50,6 +51,9 @@ export async function openWorld(options?: Parameters<typeof startEngine>[0]) {
 
   return {
     ...engine,
+    /** Runs a command on this database, in this process, with no broker. */
+    cli: (args: string[], env = {}) =>
+      callCli(args, { DATABASE_URL: db.url, KAFKA_BROKERS: undefined, REDIS_URL: undefined, ...env }),
     run,
     insert,
     company,

@@ -1,16 +1,19 @@
 import { randomUUID } from 'node:crypto';
+import { callCli } from '../../support/cli-in-process.ts';
 import { newUser, userBlocked, userUpserted } from '../../support/events.ts';
-import { json, runRunbookSql, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
+import { json, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
 
 let desk: RepairDesk;
 beforeEach(async () => (desk = await startRepairDesk()));
 afterEach(() => desk.close());
 
 const CONFLICT = 'conflict:IDENTITY_SYNC_PHONE_CONFLICT';
-const resolve = (id) => json(desk.cli(['conflict', 'resolve', id, '--json']));
-const retire = (account) => runRunbookSql(desk.db.url, 'merge-accounts.md', 0, { account });
-const link = (holder, talent_id) =>
-  runRunbookSql(desk.db.url, 'merge-accounts.md', 1, { holder, talent_id, tenant: desk.tenantId });
+const call = (...args: string[]) =>
+  json(callCli([...args, '--json'], { DATABASE_URL: desk.db.url, REDIS_URL: undefined }));
+const resolve = (id) => call('conflict', 'resolve', id);
+const retire = (account) => call('user', 'retire', account, '--yes');
+const link = (holder, talentId) =>
+  call('user', 'link', holder, '--talent-id', talentId, '--company', desk.tenantId, '--yes');
 
 async function addInvestor(phone = newUser('').PhoneNumber) {
   const id = randomUUID();
@@ -22,7 +25,7 @@ async function addInvestor(phone = newUser('').PhoneNumber) {
   return { id, phone };
 }
 
-test("after the runbook's link, the snapshot and the block behind it reach the holder", async () => {
+test('after a link, the snapshot and the block behind it reach the holder', async () => {
   const holder = await addInvestor();
   const user = { ...newUser(desk.tenantId), PhoneNumber: holder.phone };
   await desk.send([userBlocked({ Id: user.Id, Version: 2 }), userUpserted(user)]);
@@ -45,7 +48,7 @@ test("after the runbook's link, the snapshot and the block behind it reach the h
   ]);
 });
 
-test('of two accounts, the runbook retires one before it links the other', async () => {
+test('of two accounts, one is retired before the other is linked', async () => {
   const holder = await addInvestor();
   const user = newUser(desk.tenantId);
   const moved = userUpserted({ ...user, PhoneNumber: holder.phone, Version: 2 });
@@ -53,9 +56,9 @@ test('of two accounts, the runbook retires one before it links the other', async
   await desk.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [user.Id]);
   await desk.takeOutbox();
 
-  await expect(link(holder.id, user.Id)).rejects.toThrow('duplicate key');
+  await expect(link(holder.id, user.Id)).rejects.toThrow(`the user ${user.Id} has this Talent id`);
   await retire(user.Id);
-  await expect(retire(user.Id)).rejects.toThrow('no rows returned');
+  expect(await retire(user.Id)).toMatchObject({ done: false });
   expect(await desk.takePublished()).toMatchObject([
     { type: 'user-access-changed', UserId: user.Id, ActiveAssignments: [], Version: 2 },
     { type: 'user-upserted', UserId: user.Id, Status: 'Archived', Version: 2 },
@@ -67,6 +70,9 @@ test('of two accounts, the runbook retires one before it links the other', async
   ).toEqual([{ status: 'Revoked' }]);
 
   await link(holder.id, user.Id);
+  expect(await link(holder.id, user.Id)).toMatchObject({ done: false });
+  await expect(link(holder.id, randomUUID())).rejects.toThrow('has the Talent id');
+  await expect(link(user.Id, randomUUID())).rejects.toThrow('Nothing was changed');
   const { stdout } = await desk.cli(['conflict', 'resolve', user.Id]);
   expect(stdout).toMatch(/2 +updated +resolved/);
   expect(stdout).toContain(`Every letter is closed. The user ${holder.id} is Active. The sync state is Synced.`);

@@ -1,11 +1,13 @@
-import type { Explain, HoldUp } from '../../index.ts';
-import { PHONE_CONFLICT } from '../talent-sync/sync-state.ts';
-import { DEFAULT_ROLE_MISSING } from '../talent-sync/user-rule.ts';
-import { ACCESS, CHESSBOARD_PROJECTS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../topics.ts';
-import { findSubjects, guidArgument, readSyncState, type Subject, type SyncState } from './subject.ts';
+import type { Explain, HoldUp } from '../../../index.ts';
+import { PHONE_CONFLICT } from '../../talent-sync/sync-state.ts';
+import { DEFAULT_ROLE_MISSING } from '../../talent-sync/user-rule.ts';
+import { ACCESS, CHESSBOARD_PROJECTS, COMPANIES, TALENT_TENANTS, TALENT_USERS, USERS } from '../../topics.ts';
+import { findSubjects, guidArgument, readSyncState, type Subject, type SyncState } from '../subject.ts';
+import { explainAccess } from './access.ts';
 
 /** For the PIN id or the Talent id of a user or a company. It shows no personal data. */
-export const explainSubject: Explain = async ({ database }, key) => {
+export const explainSubject: Explain = async (context, key) => {
+  const { database } = context;
   const id = guidArgument(key);
   const subjects = await findSubjects(database, id);
   // Others have this id too after a merge.
@@ -13,11 +15,13 @@ export const explainSubject: Explain = async ({ database }, key) => {
   const [talentId, pinId] = subject ? [subject.talentId, subject.id] : [id, null];
   const sync = (talentId && (await readSyncState(database, talentId))) || null;
   const kind = subject?.kind ?? sync?.kind;
+  const access = subject?.kind === 'user' ? await explainAccess(context, subject) : undefined;
   return {
-    json: { subject, namesakes, sync },
+    json: { subject, namesakes, sync, ...access?.json },
     text: [
       { title: 'In PIN', rows: subjects.map(subjectRow) },
       { title: 'Sync state', rows: sync ? [syncRow(sync)] : [] },
+      ...(access?.text ?? []),
     ],
     summary: subject ? `The ${subject.kind} is ${subject.status}.` : 'PIN has no user or company with this id.',
     keys: {
@@ -29,7 +33,8 @@ export const explainSubject: Explain = async ({ database }, key) => {
       [CHESSBOARD_PROJECTS]: null,
     },
     version: subject?.replicaVersion,
-    holdUps: (found) => found.map(withAdvice).toSorted((a, b) => rankOf(a) - rankOf(b)),
+    holdUps: (found) =>
+      [...found.map(withAdvice), ...(access?.holdUps ?? [])].toSorted((a, b) => rankOf(a) - rankOf(b)),
     allClear: talentId === null ? 'Talent does not know this account' : undefined,
   };
 };
@@ -50,6 +55,7 @@ function withAdvice(holdUp: HoldUp): HoldUp {
 /** A conflict goes first. A missing user is most often the result of another wait, so it goes after those. */
 function rankOf({ cause, waiting }: HoldUp): number {
   if (cause === 'conflict') return 0;
+  if (cause === 'unknown') return 3;
   return cause === 'dead-letter' || (waiting && !waiting.dependency.startsWith('user:')) ? 1 : 2;
 }
 

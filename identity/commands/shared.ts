@@ -1,0 +1,30 @@
+/** What the commands that publish have in common. */
+import { parsers, UsageError, type Context } from '../../index.ts';
+import { chessboardScopes } from '../chessboard-scopes/topology.ts';
+import { refuseWhileRecovering } from '../operations/pace.ts';
+import { findSubjects, type Subject } from '../operations/subject.ts';
+import { talentSync } from '../talent-sync/topology.ts';
+
+export const RATE_OPTION = [
+  '--rate <events>',
+  "publish this many events a second, and do not watch consumers' lag",
+  parsers.wholeNumber(1, 1_000_000),
+] as const;
+
+export async function requireIdentity({ config, database }: Context): Promise<void> {
+  if (!config.topologies.some(({ name }) => name === talentSync.name || name === chessboardScopes.name))
+    throw new UsageError(`Neither ${talentSync.name} nor ${chessboardScopes.name} is enabled in this config`);
+  await refuseWhileRecovering(database);
+}
+
+/** By PIN id, or else by Talent id. */
+export async function requireSubject({ database }: Context, kind: Subject['kind'], id: string): Promise<Subject> {
+  const found = (await findSubjects(database, id)).filter((subject) => subject.kind === kind);
+  const subject = found.find((each) => each.id === id) ?? found[0];
+  if (!subject) throw new UsageError(`No ${kind} has the PIN id or Talent id ${id}`);
+  return subject;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${count === 1 ? noun : `${noun.replace(/y$/, 'ie')}s`}`;
+}

@@ -1,0 +1,28 @@
+/** One id, or a span of event times from `since` up to but not including `until`. */
+export interface Selection {
+  readonly id?: string;
+  readonly since?: Date;
+  readonly until?: Date;
+}
+
+/** An Archived company or user, and what an undo makes of it. */
+export interface Deletion {
+  readonly id: string;
+  readonly deletedAt: Date | null;
+  readonly status: string;
+  /** The writer that archived it did not keep its status, so `status` is what its other columns suggest. */
+  readonly inferred: boolean;
+  /** That writer has also passed over a later event from Talent, which may have been a block. */
+  readonly passedOver: boolean;
+}
+
+/** A span leaves out what Talent does not know, such as an account that a merge has retired. */
+export const selectDeleted = (talentId: string) => `stored.status = 'Archived' AND (
+  stored.id = $1 OR $1 IS NULL AND ${talentId} IS NOT NULL
+  AND deleted_at >= $2 AND deleted_at < coalesce($3::timestamptz, 'infinity')
+)`;
+
+export const DELETION_COLUMNS = `stored.id, deleted_at AS "deletedAt", status_after_undo IS NULL AS inferred,
+  status_after_undo IS NULL AND (last_synced_at > deleted_at) IS TRUE AS "passedOver"`;
+
+export const valuesOf = ({ id, since, until }: Selection) => [id ?? null, since ?? null, until ?? null];
