@@ -1,9 +1,8 @@
 /** Follows a runbook from top to bottom as its reader would, on a deployment of its own. */
-import { readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { parse } from 'yaml';
 import { checkout, run } from '../services/host.ts';
-import { postgresProgram } from '../services/programs.ts';
 import { callCli } from '../support/cli-in-process.ts';
 import type { RunningCli } from '../support/cli.ts';
 import type { Deployment } from '../support/deployment.ts';
@@ -19,17 +18,16 @@ export interface Scene {
   check(printed: (text: string) => string): unknown;
 }
 
-const BLOCK = /(?:Save as `(\S+)`:\s*)?```(\w+)\n(.*?)```/gs;
+const BLOCK = /```(\w+)\n(.*?)```/gs;
 
 /** Every command must succeed. One that asks is answered with `--yes`, and a YAML block goes into the config. */
-export async function follow(page: string, deployment: Deployment, scene: Scene): Promise<void> {
+export async function expectToWork(page: string, deployment: Deployment, scene: Scene): Promise<void> {
   const { folder, configFile } = deployment;
-  const psql = await postgresProgram('psql');
   const env = { ...deployment.env, ...scene.variables, PIN_STREAM_CONFIG: configFile };
   const shell = (script) =>
     run('bash', ['-euo', 'pipefail', '-c', script], {
       cwd: folder,
-      env: { ...process.env, ...env, PATH: `${dirname(psql)}:${process.env.PATH}` },
+      env: { ...process.env, ...env },
     });
   const hooks = new Map(Object.entries(scene.before ?? {}));
   const outputs: [command: string, output: string][] = [];
@@ -49,7 +47,6 @@ export async function follow(page: string, deployment: Deployment, scene: Scene)
   }
 
   async function carryOut(line: string): Promise<string> {
-    if (line.startsWith('psql ')) return shell(line);
     if (line.startsWith('curl -s localhost:9464/')) {
       const { port } = await worker!.waitForLog('http listening');
       return shell(line.replace('localhost:9464', `127.0.0.1:${port}`));
@@ -65,9 +62,8 @@ export async function follow(page: string, deployment: Deployment, scene: Scene)
   }
 
   if (scene.working) await start();
-  for (const [, file, language, code] of readFileSync(join(checkout, 'docs/runbooks', page), 'utf8').matchAll(BLOCK)) {
-    if (file) writeFileSync(join(folder, file), code);
-    else if (language === 'yaml') deployment.reconfigure(parse(code));
+  for (const [, language, code] of readFileSync(join(checkout, 'docs/runbooks', page), 'utf8').matchAll(BLOCK)) {
+    if (language === 'yaml') deployment.reconfigure(parse(code));
     else if (language === 'sql') await deployment.db.rows(code);
     else {
       for (const line of code.trim().split(/\s*\n\s*/)) {

@@ -6,8 +6,16 @@ import { openWorld, type World } from '../identity/world.ts';
 import { checkout } from '../services/host.ts';
 import { afterTest } from '../support/after-test.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
-import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
-import { follow, type Scene } from './follow.ts';
+import {
+  newUser,
+  projectUpserted,
+  tenantDeleted,
+  tenantUpserted,
+  userBlocked,
+  userDeleted,
+  userUpserted,
+} from '../support/events.ts';
+import { expectToWork, type Scene } from './follow.ts';
 
 /** Puts a company and a user on Talent's topics. */
 async function talentHistory(deployment: Deployment) {
@@ -46,7 +54,10 @@ const SCENES: Record<string, (deployment: Deployment, open: () => Promise<World>
     await w.db.rows(`UPDATE identity.roles SET code = 'developer-manager'`);
     return {
       variables: { CODE: 'IDENTITY_SYNC_DEFAULT_ROLE_MISSING', LETTER: (await letterIds(w))[1] },
-      check: async () => expect(await w.letterStatuses(mended.Id)).toEqual(['resolved']),
+      async check() {
+        expect(await w.letterStatuses(mended.Id)).toEqual(['resolved']);
+        expect(await w.letterStatuses(hopeless.Id)).toEqual(['discarded']);
+      },
     };
   },
 
@@ -70,6 +81,61 @@ const SCENES: Record<string, (deployment: Deployment, open: () => Promise<World>
     };
   },
 
+  async 'mass-revocation.md'(_, open) {
+    const w = await open();
+    const [named, other, project] = [await w.user(), await w.user(), randomUUID()];
+    await w.grant(named, project);
+    await w.run(
+      projectUpserted({ Id: project, DeveloperId: named.TenantId }),
+      ...[named, other].flatMap(({ Id, TenantId }) => [
+        userDeleted({ Id, Version: 2 }),
+        tenantDeleted({ Id: TenantId, Version: 2 }),
+      ]),
+    );
+    return {
+      variables: {
+        SINCE: '2026-03-01',
+        UNTIL: '2026-03-02',
+        PROJECT_ID: project,
+        COMPANY_ID: named.TenantId,
+        USER_ID: named.Id,
+      },
+      async check(printed) {
+        expect(printed('--dry-run')).toMatch(new RegExp(`Companies to bring back \\(2\\)[^]*${project} .* 1\n`));
+        expect(printed('--until')).toContain('Brought back 1 company, 1 user and 1 assignment.');
+        expect(await w.db.count(`identity.role_assignments WHERE status = 'Active'`)).toBe(3);
+      },
+    };
+  },
+
+  async 'merge-accounts.md'(_, open) {
+    const w = await open();
+    const [user, { PhoneNumber }] = [await w.user(), newUser('')];
+    const holder = await w.investor(PhoneNumber);
+    await w.run(userUpserted({ ...user, PhoneNumber, Version: 2 }));
+    const [LETTER] = await letterIds(w);
+    return {
+      variables: { TALENT_ID: user.Id, PIN_ID: user.Id, HOLDER: holder, TENANT_ID: user.TenantId, LETTER },
+      check(printed) {
+        expect(printed('resolve')).toContain(`Every letter is closed. The user ${holder} is Active.`);
+      },
+    };
+  },
+
+  async 'user-access.md'(_, open) {
+    const w = await open();
+    const { Id, PhoneNumber } = await w.user();
+    const session = await w.session(Id);
+    return {
+      variables: { USER_ID: Id, PHONE: PhoneNumber },
+      async check(printed) {
+        expect(printed('explain')).toContain(session);
+        // A block and two pairs of block and snapshot, a company, and the user's access.
+        expect(await w.takeOutbox()).toHaveLength(7);
+      },
+    };
+  },
+
   async 'resync-and-restore.md'(deployment, open) {
     const w = await open();
     const { Id } = await w.user();
@@ -87,19 +153,16 @@ const SCENES: Record<string, (deployment: Deployment, open: () => Promise<World>
   },
 };
 
-test.each(readdirSync(join(checkout, 'docs/runbooks')).filter((page) => SCENES[page]))(
-  'the commands of %s do what it says',
-  async (page) => {
-    const deployment = await createDeployment({ partitions: 1 });
-    afterTest(() => deployment.close());
-    async function open() {
-      const world = await openWorld({
-        db: deployment.db,
-        config: { topologies: { 'talent-sync': { waitDelays: [] } } },
-      });
-      afterTest(() => world.close());
-      return world;
-    }
-    await follow(page, deployment, await SCENES[page](deployment, open));
-  },
-);
+test.each(readdirSync(join(checkout, 'docs/runbooks')))('the commands of %s do what it says', async (page) => {
+  const deployment = await createDeployment({ partitions: 1 });
+  afterTest(() => deployment.close());
+  async function open() {
+    const world = await openWorld({
+      db: deployment.db,
+      config: { topologies: { 'talent-sync': { waitDelays: [] } } },
+    });
+    afterTest(() => world.close());
+    return world;
+  }
+  await expectToWork(page, deployment, await SCENES[page](deployment, open));
+});
