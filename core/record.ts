@@ -26,6 +26,8 @@ export interface Records {
   /** About the sum of their `recordBytes`, where that is known without unpacking them. */
   readonly bytes?: number;
   slice(from?: number, to?: number): StreamRecord[];
+  /** Leaves out some that hold none of these words, where that is known without unpacking them. */
+  mayHold?(words: readonly Buffer[]): Records;
 }
 
 /** A record on its way to a topic. Text is sent as UTF-8. */

@@ -9,7 +9,6 @@ import type { Leader } from './layout.ts';
 import { READ_COMMITTED } from './offsets.ts';
 
 export const PARTITION_FETCH_BYTES = 2 ** 20;
-const FETCH_BYTES = 16 * 2 ** 20;
 const NO_SESSION = [0, -1] as const;
 const DIVERGING_EPOCH_TAG = 0;
 
@@ -39,9 +38,10 @@ export async function fetchPartitions(
   cluster: Cluster,
   route: Required<Route>,
   wanted: readonly Wanted[],
+  maxBytes: number,
 ): Promise<(FetchedPartition | undefined)[]> {
   const request = wanted.every(({ leader }) => leader.topicId) ? BY_ID : FETCH_BY_NAME;
-  const { answers, byId } = await cluster.call(route, request, route.hold, wanted);
+  const { answers, byId } = await cluster.call(route, request, route.hold, wanted, maxBytes);
   return wanted.map(({ topic, partition, leader }) =>
     answers.get(partitionKey({ topic: byId ? leader.topicId! : topic, partition })),
   );
@@ -49,7 +49,7 @@ export async function fetchPartitions(
 
 function rawFetch({ api: { key, version }, createRequest }: typeof fetchV11 | typeof fetchV12 | typeof fetchV13) {
   const [compact, byId] = [version >= 12, version >= 13];
-  function write(hold: number, wanted: readonly Wanted[]) {
+  function write(hold: number, wanted: readonly Wanted[], maxBytes: number) {
     const topics = wanted.map(({ topic, partition, position, leader }) => ({
       topicId: byId ? leader.topicId! : topic,
       partitions: [
@@ -62,7 +62,7 @@ function rawFetch({ api: { key, version }, createRequest }: typeof fetchV11 | ty
         },
       ],
     }));
-    return createRequest(hold, 1, FETCH_BYTES, READ_COMMITTED, ...NO_SESSION, topics, [], '');
+    return createRequest(hold, 1, maxBytes, READ_COMMITTED, ...NO_SESSION, topics, [], '');
   }
   function read(_correlationId: number, _key: number, _version: number, reader: Reader) {
     throwIfRefused(reader.skip(4).readInt16(), 'fetch'); // After the throttle time

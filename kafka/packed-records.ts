@@ -1,7 +1,7 @@
 import type { Position, TopicPartition } from '../core/position.ts';
 import type { Header, Records, StreamRecord } from '../core/record.ts';
 
-/** The records of one of Kafka's batches, after decompression. */
+/** Records of one of Kafka's batches, after decompression. */
 interface BatchBody {
   readonly body: Buffer;
   readonly baseOffset: number;
@@ -40,8 +40,19 @@ export class PackedRecords implements Records {
       }
       fields.at = start + length;
     }
-    this.#batches.push({ batch, starts });
+    if (starts.length > 0) this.#batches.push({ batch, starts });
     this.length += starts.length;
+  }
+
+  mayHold(words: readonly Buffer[]): Records {
+    const found = new PackedRecords(this.#origin);
+    for (const each of this.#batches) {
+      if (!words.some((word) => each.batch.body.includes(word))) continue;
+      found.#batches.push(each);
+      found.length += each.starts.length;
+      found.bytes += each.batch.body.length;
+    }
+    return found;
   }
 
   slice(from = 0, to = Infinity): StreamRecord[] {
@@ -70,6 +81,30 @@ export class PackedRecords implements Records {
     }
     return records;
   }
+}
+
+/** The records that lie whole at the start of `bytes`, and the size of the one after them, as far as that shows. */
+export function wholeRecords(bytes: Buffer): {
+  body: Buffer;
+  count: number;
+  lastOffsetDelta: number;
+  nextBytes: number;
+} {
+  const fields = new FieldReader(bytes);
+  let [count, last, end, nextBytes] = [0, 0, 0, 0];
+  while (end < bytes.length) {
+    fields.at = end;
+    const length = fields.varint();
+    if (length < 0 || fields.at + length > bytes.length) {
+      nextBytes = fields.at + length - end;
+      break;
+    }
+    [last, end] = [fields.at, fields.at + length];
+    count++;
+  }
+  fields.at = last + 1; // After its attributes
+  fields.varint(); // Time
+  return { body: bytes.subarray(0, end), count, lastOffsetDelta: fields.varint(), nextBytes };
 }
 
 class FieldReader {

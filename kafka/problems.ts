@@ -16,6 +16,12 @@ export class Problems {
     this.#open.set(part, text);
   }
 
+  /** For a fault that nothing tries again. */
+  reportStop(part: string, error: unknown): void {
+    this.#logger.error({ err: error }, 'partition stopped');
+    this.#open.set(part, describeError(error));
+  }
+
   clear(part: string): void {
     if (this.#open.delete(part) && this.#open.size === 0) this.#logger.info('Kafka can be used again');
   }

@@ -33,7 +33,7 @@ export async function* readTopics(
   range: ReadRange = {},
 ): AsyncIterable<StreamRecord[]> {
   const cluster = new Cluster(connection);
-  const fetched: { records: StreamRecord[]; cursor: Cursor }[] = [];
+  const fetched: StreamRecord[][] = [];
   const unfinished = new Set<Cursor>();
   let failure: { error: unknown } | undefined;
   let wake = () => {};
@@ -45,8 +45,8 @@ export async function* readTopics(
       const cursor = fetcher.open(start, {
         records(packed, { offset: nextOffset }) {
           const records = packed.slice();
-          cursor.pause();
-          fetched.push({ records: nextOffset > end ? records.filter(({ offset }) => offset < end) : records, cursor });
+          for (const each of unfinished) each.pause();
+          fetched.push(nextOffset > end ? records.filter(({ offset }) => offset < end) : records);
           if (nextOffset >= end && unfinished.delete(cursor)) cursor.close();
           wake();
         },
@@ -69,9 +69,9 @@ export async function* readTopics(
     while (!range.follow?.aborted && (unfinished.size > 0 || fetched.length > 0)) {
       if (failure) throw failure.error;
       const next = fetched.shift();
-      next?.cursor.resume();
+      if (fetched.length === 0) for (const cursor of unfinished) cursor.resume();
       if (!next) await new Promise<void>((resolve) => (wake = resolve));
-      else if (next.records.length > 0) yield next.records;
+      else if (next.length > 0) yield next;
     }
   } finally {
     cluster.close();

@@ -1,7 +1,7 @@
 import type { Position, TopicPartition } from '../core/position.ts';
 import type { Records } from '../core/record.ts';
 import type { Cluster } from './cluster.ts';
-import { decodeBatches, type Chunk } from './decode-batches.ts';
+import { decodeBatches, hasWholeBatch, type Chunk } from './decode-batches.ts';
 import { PARTITION_FETCH_BYTES, type FetchedPartition } from './fetch-request.ts';
 import { isCode, KafkaError, throwIfRefused } from './kafka-error.ts';
 import type { Layout, Leader } from './layout.ts';
@@ -19,12 +19,14 @@ export interface Jump {
   readonly to: Position;
 }
 
+type Step = Chunk & { jump?: Jump };
+
 export interface FetchListener {
   /** `records` may be empty. They all have the leader epoch of `next`, so it suits the offset after any of them. */
   records(records: Records, next: Position): void;
   /** Comes after all earlier records, and is followed by `records([], jump.to)`. */
   jumped(jump: Jump): void;
-  /** The partition has failed `failures` times in a row, and will be tried again. */
+  /** The partition has failed `failures` times in a row, and will be tried again unless it is a `TooLargeError`. */
   failed(error: unknown, failures: number): void;
   recovered?(): void;
 }
@@ -37,13 +39,15 @@ export class Reading implements TopicPartition {
   leader: Leader | undefined;
   readonly #cluster: Cluster;
   readonly #listener: FetchListener;
+  readonly #largest: number;
   /** Fetched, and not yet delivered. */
-  #pending: Iterator<Chunk & { jump?: Jump }, undefined> | undefined;
+  #pending: Iterator<Step, undefined> | AsyncIterator<Step, undefined> | undefined;
   #topicId: string | undefined;
   readonly #formerTopicIds = new Set<string | undefined>();
   #failures = 0;
+  #closed = false;
 
-  constructor(cluster: Cluster, start: TopicPartition & Position, listener: FetchListener) {
+  constructor(cluster: Cluster, start: TopicPartition & Position, listener: FetchListener, largest: number) {
     const { topic, partition, offset, leaderEpoch, topicId } = start;
     this.topic = topic;
     this.partition = partition;
@@ -51,6 +55,7 @@ export class Reading implements TopicPartition {
     this.#topicId = topicId;
     this.#cluster = cluster;
     this.#listener = listener;
+    this.#largest = largest;
   }
 
   get hasPending(): boolean {
@@ -93,21 +98,17 @@ export class Reading implements TopicPartition {
       this.position = { ...position, leaderEpoch: undefined };
     } else if (batches.length === 0) {
       this.#succeed();
-    } else {
-      this.#pending = decodeBatches(
-        { topic, partition, ...position, topicId: this.#topicId },
-        batches,
-        aborted,
-        PARTITION_FETCH_BYTES,
-      );
+    } else if (hasWholeBatch(batches)) {
+      const sizes = { chunk: PARTITION_FETCH_BYTES, largest: this.#largest };
+      this.#pending = decodeBatches({ topic, partition, ...position, topicId: this.#topicId }, batches, aborted, sizes);
     }
   }
 
-  /** Hands on what is pending for as long as `wanted`, and returns whether there was anything. */
-  deliver(wanted: () => boolean): boolean {
-    const before = this.position;
+  /** Hands on what is pending for as long as `wanted`. */
+  async deliver(wanted: () => boolean): Promise<void> {
     while (this.#pending && wanted()) {
-      const chunk = this.#pending.next().value;
+      const chunk = (await this.#pending.next()).value;
+      if (this.#closed) return;
       if (chunk) this.#succeed();
       if (!chunk) this.#pending = undefined;
       else if (chunk.jump) this.#takeJump(chunk.jump);
@@ -117,7 +118,12 @@ export class Reading implements TopicPartition {
         this.position = next;
       }
     }
-    return this.position !== before;
+  }
+
+  /** Nothing is delivered afterwards, not even a chunk that is being unpacked. */
+  close(): void {
+    this.#closed = true;
+    this.#pending = undefined;
   }
 
   /** Returns the number of failures in a row. */

@@ -34,6 +34,8 @@ export interface KafkaSourceOptions {
   readonly beforeFirstJoin?: () => Promise<void>;
   /** Milliseconds of silence after which the group gives this member's partitions to others. */
   readonly sessionTimeout: number;
+  /** A partition stops at a batch that needs more bytes than this in one piece. */
+  readonly largestBatch?: number;
   readonly backoff: Backoff;
   readonly logger: Logger;
 }
@@ -82,7 +84,8 @@ export class KafkaSource implements Source<GroupFeed> {
     this.#commits = commits;
     this.#group = new Group(cluster, group);
     this.#membership = new Membership(this.#group, sessionTimeout);
-    this.#owned = new OwnedPartitions({ fetcher: new Fetcher(cluster, backoff), commits, problems, logger });
+    const fetcher = new Fetcher(cluster, backoff, options.largestBatch);
+    this.#owned = new OwnedPartitions({ fetcher, commits, problems, logger });
   }
 
   start(assign: AssignPartition<GroupFeed>): void {

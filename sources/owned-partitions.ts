@@ -4,6 +4,7 @@ import type { Logger } from '../core/logger.ts';
 import type { FetchListener } from '../kafka/reading.ts';
 import type { AssignPartition, GroupFeed, PartitionReader } from './source.ts';
 import type { Commits } from '../kafka/commits.ts';
+import { TooLargeError } from '../kafka/decode-batches.ts';
 import type { Cursor, Fetcher } from '../kafka/fetcher.ts';
 import type { Problems } from '../kafka/problems.ts';
 
@@ -16,7 +17,11 @@ const JUMPS = {
 interface Owned extends TopicPartition {
   cursor?: Cursor;
   reader?: PartitionReader;
+  /** At a batch that is too large. */
+  stopped?: boolean;
 }
+
+const isUnfetched = ({ cursor, stopped }: Owned) => cursor?.paused || stopped;
 
 interface Parts {
   readonly fetcher: Fetcher;
@@ -49,7 +54,11 @@ export class OwnedPartitions {
         const target = cause === 'diverged' ? { divergence: to.offset } : { earliest: to.offset };
         logger.error({ topic, partition, offset, ...target }, JUMPS[cause]);
       },
-      failed: (error, failures) => failures > 1 && problems.report(key, error),
+      failed: (error, failures) => {
+        owned.stopped = error instanceof TooLargeError;
+        if (owned.stopped) problems.reportStop(key, error);
+        else if (failures > 1) problems.report(key, error);
+      },
       recovered: () => problems.clear(key),
     };
     this.#owned.set(key, owned);
@@ -59,10 +68,13 @@ export class OwnedPartitions {
         partition,
         seek: (position) => {
           if (this.#owned.get(key) !== owned) return;
+          const end = owned.cursor?.end;
           owned.cursor?.close();
+          owned.stopped = false;
           problems.clear(key);
           handled = position.offset;
           owned.cursor = fetcher.open({ ...position, topic, partition }, listener);
+          owned.cursor.end = end;
         },
         pause: () => owned.cursor?.pause(),
         resume: () => owned.cursor?.resume(),
@@ -87,13 +99,13 @@ export class OwnedPartitions {
 
   /** No fetch tells these partitions' ends, so they have to be asked for. */
   paused(): TopicPartition[] {
-    return [...this.#owned.values()].filter(({ cursor }) => cursor?.paused);
+    return [...this.#owned.values()].filter(isUnfetched);
   }
 
   learnEnds(ends: readonly PartitionOffset[]): void {
     for (const end of ends) {
-      const cursor = this.#owned.get(partitionKey(end))?.cursor;
-      if (cursor?.paused) cursor.end = end.offset;
+      const owned = this.#owned.get(partitionKey(end));
+      if (owned?.cursor && isUnfetched(owned)) owned.cursor.end = end.offset;
     }
   }
 

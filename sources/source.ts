@@ -6,6 +6,8 @@ export interface PartitionFeed extends TopicPartition {
   /** Asks for no more records. Those already on their way may still be pushed. */
   pause(this: void): void;
   resume(this: void): void;
+  /** Reads again from the last `commit`, unpaused. What was on its way is dropped. A file cannot do that. */
+  rewind?(this: void): void;
   /** Everything before `next` is durably handled. Never blocks or throws; does nothing once revoked. */
   commit(this: void, next: Position, metadata?: string): void;
   /** Offsets between the last `commit` and the partition's end, if known. */

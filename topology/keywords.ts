@@ -1,4 +1,4 @@
-import type { StreamRecord } from '../core/record.ts';
+import type { Records, StreamRecord } from '../core/record.ts';
 import type { Stage } from '../operators/stage.ts';
 
 /**
@@ -10,6 +10,21 @@ export function keywordsOf(stages: readonly Stage[]): Buffer[] | undefined {
   return types.length > 0 ? types.map((type) => Buffer.from(type.slice(type.lastIndexOf('.') + 1))) : undefined;
 }
 
-export function holdsKeyword({ headers, value }: StreamRecord, keywords: readonly Buffer[]): boolean {
+/** Copies of the records that hold a keyword. The originals would keep the bytes of all the others alive. */
+export function withKeyword(records: Records, keywords: readonly Buffer[]): StreamRecord[] {
+  return (records.mayHold?.(keywords) ?? records)
+    .slice()
+    .filter((record) => holdsKeyword(record, keywords))
+    .map((record) => ({
+      ...record,
+      key: copy(record.key),
+      value: copy(record.value),
+      headers: record.headers.map(([name, value]) => [name, copy(value)]),
+    }));
+}
+
+const copy = (bytes: Buffer | null) => bytes && Buffer.from(bytes);
+
+function holdsKeyword({ headers, value }: StreamRecord, keywords: readonly Buffer[]): boolean {
   return keywords.some((word) => headers.some(([, text]) => text?.includes(word)) || value?.includes(word));
 }

@@ -3,7 +3,7 @@ import type { Records, StreamRecord } from '../core/record.ts';
 import type { PartitionFeed } from '../sources/source.ts';
 import type { ActivePipeline } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
-import { holdsKeyword } from './keywords.ts';
+import { withKeyword } from './keywords.ts';
 import { RecordQueue } from './record-queue.ts';
 
 /** The records of one partition that are read but not yet handled. They stay here until their batch has committed. */
@@ -13,15 +13,19 @@ export class Partition {
   /** In a batch now. */
   busy = false;
   revoked = false;
-  /** Outages in a row, the cause of the last, and the time before which it is not tried again. */
-  outage: { failures: number; cause: string; isPostgresFull: boolean; retryAt: number } | undefined;
+  /** Outages in a row, the cause of the last, and whether the time for the next try has come. */
+  outage: { failures: number; cause: string; isPostgresFull: boolean; isDue: boolean } | undefined;
   /** Since when it has had records that no batch has taken. */
   readySince = 0;
   readonly #records = new RecordQueue();
   /** For each push that is not yet handled: how many records had been pushed in all, and the position after them. */
   #pushes: { readonly total: number; readonly next: Position }[] = [];
   #released = 0;
+  #isHigh = false;
   #full = false;
+  #paused = false;
+  /** Set from `giveBack` until the records come again. */
+  #givenBack: { readonly oldestTimestamp: number | undefined } | undefined;
 
   constructor(feed: PartitionFeed, pipeline: ActivePipeline) {
     this.feed = feed;
@@ -37,8 +41,12 @@ export class Partition {
     return this.#pushes.length > 0;
   }
 
-  get oldest(): StreamRecord | undefined {
-    return this.#records.slice(0, 1)[0];
+  get oldestTimestamp(): number | undefined {
+    return this.#givenBack?.oldestTimestamp ?? this.#records.slice(0, 1)[0]?.timestamp;
+  }
+
+  get isBackingOff(): boolean {
+    return this.outage?.isDue === false;
   }
 
   get bytes(): number {
@@ -52,8 +60,9 @@ export class Partition {
 
   push(records: Records, next: Position): void {
     if (!this.hasWork) this.readySince = performance.now();
+    this.#givenBack = undefined;
     const { keywords } = this.pipeline;
-    this.#records.push(keywords ? records.slice().filter((record) => holdsKeyword(record, keywords)) : records);
+    this.#records.push(keywords ? withKeyword(records, keywords) : records);
     this.#pushes.push({ total: this.#released + this.#records.length, next });
   }
 
@@ -82,12 +91,25 @@ export class Partition {
     if (!this.revoked) this.feed.commit(next);
   }
 
-  /** Pauses the feed above the high mark, and resumes it at the low one. */
-  regulate({ high, low }: Tuning['buffer']): void {
-    const full = this.bytes > (this.#full ? low : high);
-    if (full === this.#full || this.revoked) return;
+  /** Pauses the feed above the high mark, and resumes it at the low one. It is paused too while there is no `room`. */
+  regulate({ high, low }: Tuning['buffer'], room: boolean): void {
+    this.#isHigh = this.bytes > (this.#isHigh ? low : high);
+    const full = this.#isHigh || !room;
+    const paused = full || (this.#givenBack !== undefined && this.isBackingOff);
     this.#full = full;
-    if (full) this.feed.pause();
+    if (paused === this.#paused) return;
+    this.#paused = paused;
+    if (paused) this.feed.pause();
     else this.feed.resume();
+  }
+
+  /** Forgets its records if it is backing off and can read them again, which it does when its next try is due. */
+  giveBack(): void {
+    if (this.length === 0 || !this.isBackingOff || !this.feed.rewind) return;
+    this.#givenBack = { oldestTimestamp: this.oldestTimestamp };
+    this.#records.drop(this.length);
+    this.#pushes = [];
+    this.#paused = false;
+    this.feed.rewind();
   }
 }

@@ -8,6 +8,7 @@ import { hasTimers } from '../state/timers.ts';
 import { wakeAll } from '../state/waking.ts';
 import type { ActiveTopology } from './config/config.ts';
 import type { Engine } from './engine.ts';
+import { MemoryBudget } from './memory-budget.ts';
 import { Runner } from './runner.ts';
 import { Timeline } from './timers/timeline.ts';
 import { tryWaitingEvents } from './waker.ts';
@@ -30,7 +31,10 @@ interface Route {
 export async function replay(engine: Engine, records: AsyncIterable<StreamRecord[]>): Promise<void> {
   const { database, config } = engine;
   const names = config.topologies.map(({ name }) => name);
-  const runners = config.topologies.map((topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer)));
+  const budget = new MemoryBudget(config);
+  const runners = config.topologies.map(
+    (topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer), budget),
+  );
   const firstTimer = Promise.withResolvers<void>();
   let metTimer = false;
   function stopForTimer(): void {

@@ -15,6 +15,7 @@ import type { ActivePipeline, ActiveTopology } from './config/config.ts';
 import type { Tuning } from './config/schema.ts';
 import { Batch } from './batch/batch.ts';
 import type { Engine } from './engine.ts';
+import type { MemoryBudget } from './memory-budget.ts';
 import { Partition } from './partition.ts';
 import type { PositionKeeper } from './positions/keeper.ts';
 
@@ -46,6 +47,7 @@ export class Runner {
   /** Emits when a batch has ended: the error if an outage ended it. */
   readonly settled$ = new Subject<unknown>();
   readonly #engine: Engine;
+  readonly #budget: MemoryBudget;
   readonly #keeper: PositionKeeper | undefined;
   readonly #partitions = new Set<Partition>();
   readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
@@ -54,10 +56,13 @@ export class Runner {
   #order: Order = 'run';
   #rateFreeAt = 0;
   #timer: NodeJS.Timeout | undefined;
+  readonly #backoffs = new Set<NodeJS.Timeout>();
+  #isDispatchDue = false;
   #stopped = false;
 
   /** Without a `keeper`, as for dumps, no position is stored. */
-  constructor(engine: Engine, topology: ActiveTopology, keeper?: PositionKeeper) {
+  constructor(engine: Engine, topology: ActiveTopology, budget: MemoryBudget, keeper?: PositionKeeper) {
+    this.#budget = budget;
     this.#keeper = keeper;
     keeper?.looked$.subscribe(() => this.#dispatch());
     this.#engine = engine;
@@ -88,12 +93,13 @@ export class Runner {
     return {
       push: (records, next) => {
         partition.push(records, next);
-        partition.regulate(this.#tuning.buffer);
-        queueMicrotask(() => this.#dispatch());
+        this.#regulate(pipeline);
+        this.#dispatchSoon();
       },
       revoke: () => {
         partition.revoked = true;
         this.#partitions.delete(partition);
+        this.#regulate(pipeline);
       },
     };
   }
@@ -106,7 +112,7 @@ export class Runner {
   tune(tuning: Tuning): void {
     if (tuning.maxRate !== this.#tuning.maxRate) this.#rateFreeAt = 0;
     this.#tuning = tuning;
-    for (const partition of this.#partitions) partition.regulate(tuning.buffer);
+    for (const pipeline of this.topology.pipelines) this.#regulate(pipeline);
     this.#dispatch();
   }
 
@@ -137,13 +143,13 @@ export class Runner {
   }
 
   status(): PartitionStatus[] {
-    return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes, oldest }) => ({
+    return [...this.#partitions].map(({ feed, pipeline, outage, full, bytes, oldestTimestamp }) => ({
       topology: this.topology.name,
       topic: feed.topic,
       partition: feed.partition,
       lag: feed.lag(),
       bufferedBytes: bytes,
-      oldestTimestamp: oldest?.timestamp,
+      oldestTimestamp,
       paused: this.hold(pipeline) ?? (outage ? 'outage' : full ? 'buffer' : undefined),
       cause: outage?.cause,
     }));
@@ -152,34 +158,54 @@ export class Runner {
   /** Starts no more batches, and resolves when those in flight have ended. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    clearTimeout(this.#timer);
+    for (const timer of [this.#timer, ...this.#backoffs]) clearTimeout(timer);
     for (const { feed } of this.#partitions) feed.pause();
     await Promise.all(this.#batches.keys());
+  }
+
+  /** Pauses and resumes a pipeline's feeds. Partitions that only wait for their next try make room for the others. */
+  #regulate(pipeline: ActivePipeline): void {
+    const own = [...this.#partitions].filter((partition) => partition.pipeline === pipeline);
+    const hasRoom = () => this.#budget.hasRoom(pipeline, sumOf(own, 'bytes'));
+    if (!hasRoom()) for (const partition of own) partition.giveBack();
+    const room = hasRoom() && !this.#stopped;
+    for (const partition of own) partition.regulate(this.#tuning.buffer, room);
+  }
+
+  /** After all the pushes of a fetch, so that they can share a batch. */
+  #dispatchSoon(): void {
+    if (this.#isDispatchDue) return;
+    this.#isDispatchDue = true;
+    process.nextTick(() => {
+      this.#isDispatchDue = false;
+      this.#dispatch();
+    });
   }
 
   #dispatch(): void {
     clearTimeout(this.#timer);
     while (!this.#stopped && this.#batches.size < this.#tuning.concurrency) {
       const free = [...this.#partitions].filter(
-        ({ busy, hasWork, pipeline }) => !busy && hasWork && !this.hold(pipeline),
+        ({ busy, hasWork, isBackingOff, pipeline }) => !busy && hasWork && !isBackingOff && !this.hold(pipeline),
       );
       if (free.length === 0) return;
       const now = performance.now();
-      const startTimes = free.map((partition) => this.#startTime(partition, free));
+      const sharing = Map.groupBy(free, ({ outage, pipeline }) => !outage && pipeline);
+      const offered = new Map(sharing.entries().map(([pipeline, own]) => [pipeline, sumOf(own, 'length')]));
+      const startTimes = free.map((partition) => this.#startTime(partition, offered.get(partition.pipeline) ?? 0));
       const leader = free.filter((_, index) => (startTimes[index] ?? 0) <= now).sort(byWait)[0];
       if (!leader) {
         this.#timer = setTimeout(() => this.#dispatch(), Math.min(...startTimes) - now);
         return;
       }
-      this.#launch(leader.pipeline, sharingBatchWith(leader, free).sort(byWait));
+      this.#launch(leader.pipeline, leader.outage ? [leader] : sharing.get(leader.pipeline)!.sort(byWait));
     }
   }
 
-  /** The earliest time for a batch that this partition leads. */
-  #startTime(partition: Partition, free: readonly Partition[]): number {
-    const sharing = sharingBatchWith(partition, free);
-    const filled = partition.full || sharing.reduce((sum, { length }) => sum + length, 0) >= this.#batchLimit();
-    return Math.max(partition.outage?.retryAt ?? (filled ? 0 : this.#fillsUntil(partition)), this.#rateFreeAt);
+  /** The earliest time for a batch that this partition leads, when its topic has `offered` records ready. */
+  #startTime(partition: Partition, offered: number): number {
+    const goesNow = partition.outage || partition.full || offered >= this.#batchLimit();
+    return Math.max(goesNow ? 0 : this.#fillsUntil(partition), this.#rateFreeAt);
   }
 
   /** A small batch costs nearly as much as a larger one, so several small ones at once only slow each other down. */
@@ -212,6 +238,7 @@ export class Runner {
         if (error !== undefined && goesOn && batch.isUnfinished(partition)) this.#backOff(partition, error);
         else partition.outage = undefined;
       }
+      if (error !== undefined) this.#regulate(pipeline);
       this.#batches.delete(running);
       this.settled$.next(error);
       this.#dispatch();
@@ -226,7 +253,7 @@ export class Runner {
       held && { inRedis: held.store.name === 'Redis', save: (sql?: Sql) => held.save(batch.advances(count), sql) };
     const handled = (count: number) => {
       for (const partition of batch.release(count)) partition.outage = undefined;
-      if (!this.#stopped) for (const partition of batch.partitions) partition.regulate(this.#tuning.buffer);
+      this.#regulate(pipeline);
     };
     const cancelled = () => this.#stopped || batch.partitions.some(({ revoked }) => revoked);
     try {
@@ -243,12 +270,15 @@ export class Runner {
   #backOff(partition: Partition, err: unknown): void {
     const failures = (partition.outage?.failures ?? 0) + 1;
     const retryInMs = backoffDelay(this.#engine.config.settings.retry, failures);
-    partition.outage = {
-      failures,
-      cause: describeError(err),
-      isPostgresFull: isOutOfRoom(err),
-      retryAt: performance.now() + retryInMs,
-    };
+    const outage = { failures, cause: describeError(err), isPostgresFull: isOutOfRoom(err), isDue: false };
+    partition.outage = outage;
+    const timer = setTimeout(() => {
+      this.#backoffs.delete(timer);
+      outage.isDue = true;
+      this.#regulate(partition.pipeline);
+      this.#dispatch();
+    }, retryInMs);
+    this.#backoffs.add(timer);
     this.#keeper?.partitions.notePause(partition.feed, partition.outage.cause);
     const { topic, partition: number } = partition.feed;
     this.#engine.logger.error(
@@ -259,8 +289,5 @@ export class Runner {
 }
 
 const byWait = (a: Partition, b: Partition) => a.readySince - b.readySince;
-
-/** The partitions that may share a batch with `leader`, itself included. */
-function sharingBatchWith(leader: Partition, free: readonly Partition[]): Partition[] {
-  return leader.outage ? [leader] : free.filter(({ pipeline, outage }) => pipeline === leader.pipeline && !outage);
-}
+const sumOf = (partitions: readonly Partition[], figure: 'bytes' | 'length') =>
+  partitions.reduce((sum, partition) => sum + partition[figure], 0);

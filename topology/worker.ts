@@ -17,6 +17,7 @@ import { runChores } from './chores.ts';
 import { livesInRedis, type ActiveTopology, type Config } from './config/config.ts';
 import { contextOf } from './context.ts';
 import type { Engine } from './engine.ts';
+import { MemoryBudget } from './memory-budget.ts';
 import { PauseWatch } from './pause-watch.ts';
 import { PositionKeeper } from './positions/keeper.ts';
 import { Recoveries } from './positions/recovery.ts';
@@ -61,7 +62,8 @@ export class Worker {
     this.engine = engine;
     this.#options = options;
     this.keepers = config.topologies.map((topology) => this.#keeperOf(topology));
-    this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, keeper));
+    const budget = new MemoryBudget(config);
+    this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, budget, keeper));
     this.pauseWatch = new PauseWatch(engine, this.runners);
     this.#recoveries = new Recoveries(
       engine,
@@ -170,6 +172,7 @@ export class Worker {
       outputs: pipelines.flatMap(({ publishes, deadLetterTopic }) => [...publishes, deadLetterTopic]),
       beforeFirstJoin: () => keeper.pinFirstStart(),
       sessionTimeout: config.settings.kafka.sessionTimeout,
+      largestBatch: config.settings.memoryBudget,
       backoff: config.settings.retry,
       logger,
     });

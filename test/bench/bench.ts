@@ -64,6 +64,7 @@ export async function openBench({ config, nodeFlags }: { config?: string; nodeFl
   }
 
   return {
+    given,
     config: given.config,
     sharedServers: Boolean(dev),
     programs: {

@@ -5,13 +5,14 @@ import { wholeNumber } from '../../cli/arguments.ts';
 import { openDatabase } from '../../topology/connections.ts';
 import { printJson, printLines } from '../../cli/output.ts';
 import { openBench, type Bench } from './bench.ts';
+import { GROWTH_ROWS } from './growth/cases.ts';
 import { BASELINE_EVENTS, measure, ROWS, type Plan, type RowName } from './measure.ts';
 import { judge, resultLines, runLine } from './table.ts';
 
-const PEER_ROWS = ['accounts', 'tuned', 'usual'];
+const GROUPS: Record<string, string[]> = { peers: ['accounts', 'tuned', 'usual'], growth: GROWTH_ROWS };
 
 function rowNames(list: string): RowName[] {
-  const names = list.split(',').flatMap((name) => (name === 'peers' ? PEER_ROWS : name));
+  const names = list.split(',').flatMap((name) => GROUPS[name] ?? name);
   const rows = ROWS.filter((row) => names.includes(row));
   if (rows.length < new Set(names).size) throw new InvalidArgumentError(`The rows are ${ROWS.join(', ')}.`);
   return rows;
@@ -21,8 +22,16 @@ const command = new Command('./dev bench')
   .description('measure the worker on servers of its own, or with TEST_SERVERS=dev on those of ./dev up')
   .argument('[node flags...]', "for the worker, after --: '-- --cpu-prof' leaves a profile of each process here")
   .option('--quick', 'only the baseline and the floor, once')
-  .option('--only <rows>', `some of ${ROWS.join(',')}; peers is the first three`, rowNames)
-  .option('--runs <n>', 'of each measurement (default: 3, and 1 of the large backlog)', wholeNumber(1, 99))
+  .option(
+    '--only <rows>',
+    `some of ${ROWS.join(',')}; peers is the first three, and growth is ${GROWTH_ROWS.join(',')}`,
+    rowNames,
+  )
+  .option(
+    '--runs <n>',
+    'of each measurement (default: 3, and 1 of the large backlog, growth and block)',
+    wholeNumber(1, 99),
+  )
   .option(
     '--events <n>',
     "in the backlog; the peers' has twice as many, and the large one ten times",

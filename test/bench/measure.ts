@@ -3,6 +3,8 @@ import { runDuplicates, runFresh } from './backlog.ts';
 import type { Bench, Contender } from './bench.ts';
 import { runEnrich } from './enrich.ts';
 import { runFloor, takeRows, type FloorRows } from './floor.ts';
+import { runBlock } from './growth/block.ts';
+import { GROWTH, GROWTH_ROWS, growthPhase, runGrowth, type GrowthPhase } from './growth/cases.ts';
 import { produceInput } from './input.ts';
 import { runPeer, type Peer } from './peers/run.ts';
 import { springJar } from './peers/spring.ts';
@@ -22,6 +24,8 @@ export const ROWS = [
   'memory',
   'idle',
   'enrich',
+  ...GROWTH_ROWS,
+  'block',
 ] as const;
 export type RowName = (typeof ROWS)[number];
 
@@ -34,7 +38,16 @@ export interface Plan {
   readonly seconds: number;
 }
 
-export type Phase = Peer | 'worker' | 'duplicates' | 'baseline' | 'floor' | 'large' | `${Contender} at ${number}×`;
+export type Phase =
+  | Peer
+  | 'worker'
+  | 'duplicates'
+  | 'baseline'
+  | 'floor'
+  | 'large'
+  | 'block'
+  | GrowthPhase
+  | `${Contender} at ${number}×`;
 
 export interface Run {
   readonly phase: Phase;
@@ -47,6 +60,8 @@ export interface Run {
   readonly asked?: number;
   readonly p50?: number;
   readonly p99?: number;
+  /** How long each block took to reach the gateway. */
+  readonly blockSeconds?: readonly number[];
   readonly outgoing: number;
   readonly digest?: string;
 }
@@ -116,6 +131,13 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
   const large = await produceIf(wants('scale'), plan.events * LARGE_FACTOR);
   for (let round = 0; large && round < plan.largeRuns; round++)
     keep('large', await bench.withRig(large, (rig) => runFresh(bench, rig, 'worker', large)));
+
+  for (let round = 0; round < plan.largeRuns; round++) {
+    for (const row of GROWTH_ROWS.filter((each) => wants(each)))
+      for (const size of GROWTH[row].sizes)
+        keep(growthPhase(row, size), await runGrowth(bench, row, size, plan.events));
+    if (wants('block')) keep('block', await runBlock(bench));
+  }
 
   const enrich = { 1: [] as number[], 64: [] as number[] };
   for (let round = 0; wants('enrich') && round < plan.runs; round++)

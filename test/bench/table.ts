@@ -1,5 +1,7 @@
 import { tableLines } from '../../core/text.ts';
 import { CALL_MS } from './enrich.ts';
+import { SNAPSHOTS } from './growth/block.ts';
+import { GROWTH, GROWTH_ROWS, growthPhase, type GrowthRow } from './growth/cases.ts';
 import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
 
 interface Target {
@@ -39,7 +41,21 @@ export function judge(
     aim,
   });
   const usual = p99('baseline at 0.5×');
-  const peaks = (['accounts', 'worker', 'large'] as const).map((phase) => medianOf(runs, phase, 'megabytes') || 0);
+  const phasesOf = (row: GrowthRow) => GROWTH[row].sizes.map((size) => growthPhase(row, size));
+  const growth = (row: GrowthRow) => {
+    const [small, large] = phasesOf(row) as [Phase, Phase];
+    const worse = Math.max(
+      ratio(small, large),
+      medianOf(runs, large, 'megabytes') / medianOf(runs, small, 'megabytes'),
+    );
+    const sizes = GROWTH[row].sizes.toReversed().map(whole).join(' against ');
+    return target(`${GROWTH[row].measure}, ${sizes}: the worse of time and memory`, worse, '×', 1.5, 1.1);
+  };
+  const blockShares = runs.flatMap(({ blockSeconds, seconds }) =>
+    blockSeconds ? Math.max(...blockSeconds) / seconds : [],
+  );
+  const backlogs = ['accounts', 'worker', 'large', 'block', ...GROWTH_ROWS.flatMap(phasesOf)] as const;
+  const peaks = backlogs.map((phase) => medianOf(runs, phase, 'megabytes') || 0);
   const memory = Math.max(...peaks);
   const costs = runs.filter(({ phase }) => phase === 'accounts').map((run) => micros(run.cpu.consumer, run.events));
   const scale = `Throughput at ${whole(events * LARGE_FACTOR)} events, against ${whole(events)}`;
@@ -54,6 +70,17 @@ export function judge(
     'peak-latency': target("p99 at 3× the baseline's top rate", p99('worker at 3×'), ' ms', 250, 100),
     scale: target(scale, ratio('large', 'worker'), '', 0.7, 0.9),
     memory: target("Worker's peak memory, at any backlog that ran", memory || NaN, ' MB', 300, 200),
+    waiting: growth('waiting'),
+    partitions: growth('partitions'),
+    gzip: growth('gzip'),
+    stored: growth('stored'),
+    block: target(
+      `A block behind ${whole(SNAPSHOTS)} snapshots, against their time`,
+      median(blockShares),
+      '',
+      0.1,
+      0.03,
+    ),
     idle: target("Idle worker's CPU", median(idle), '%', 2, 0.5),
     enrich: target(
       `enrich at ${CALL_MS} ms a call: concurrency 64 against 1`,
@@ -92,6 +119,7 @@ export function runLine({
   asked,
   p50,
   p99,
+  blockSeconds,
   outgoing,
   digest,
 }: Run): string {
@@ -100,6 +128,7 @@ export function runLine({
     `${phase.padEnd(16)} ${whole(perSecond).padStart(7)}/s`,
     `${whole(events)} in ${seconds.toFixed(2)} s`,
     ...(p99 === undefined ? [] : [`asked for ${whole(asked!)}/s: p50 ${p50} ms, p99 ${p99} ms`]),
+    ...(blockSeconds ? [`blocks took ${blockSeconds.join(' and ')} s`] : []),
     ...(megabytes ? [`peak ${whole(megabytes)} MB`] : []),
     `CPU µs an event: ${spent.map(([name, time]) => `${name} ${micros(time, events).toFixed(1)}`).join(', ')}`,
     `${whole(outgoing)} out${digest ? `, state ${digest}` : ''}`,

@@ -27,14 +27,17 @@ const records = fc.array(
 );
 const bytesOf = (content) => (content === null ? null : Buffer.from(content));
 const hex = (content) => bytesOf(content)?.toString('hex') ?? null;
-const decode = (bytes) =>
-  [...decodeBatches({ topic: 't', partition: 0, offset: 0 }, bytes, [], Infinity)].flatMap((chunk) =>
-    chunk.records.slice(),
-  );
+async function decode(bytes) {
+  const chunks = decodeBatches({ topic: 't', partition: 0, offset: 0 }, bytes, [], {
+    chunk: Infinity,
+    largest: Infinity,
+  });
+  return (await Array.fromAsync(chunks)).flatMap(({ records }) => records.slice());
+}
 
 test("records are encoded to the same bytes as the client library's, and decode to what they were", () => {
   const summary = ({ key, value, headers, timestamp }) => [hex(key), hex(value), headers.flat().map(hex), timestamp];
-  const holds = (given) => {
+  const holds = async (given) => {
     const { bytes } = encodeBatch(given, Infinity, 0);
     const messages = given.map(({ key, value, headers, timestamp }) => ({
       key: bytesOf(key),
@@ -44,9 +47,9 @@ test("records are encoded to the same bytes as the client library's, and decode 
     }));
     const expected = createRecordsBatch(messages).buffer;
     expect(bytes.subarray(BATCH.records).equals(expected.subarray(BATCH.records))).toBe(true);
-    expect(decode(bytes).map(summary)).toEqual(given.map(summary));
+    expect((await decode(bytes)).map(summary)).toEqual(given.map(summary));
   };
-  return fc.assert(fc.property(records, holds), { seed: 1, numRuns: 200 });
+  return fc.assert(fc.asyncProperty(records, holds), { seed: 1, numRuns: 200 });
 });
 
 test('a batch holds the records that fit, and always one', () => {
@@ -55,9 +58,9 @@ test('a batch holds the records that fit, and always one', () => {
   expect([whole, whole - 1, 1].map((limit) => encodeBatch(three, limit, 0).count)).toEqual([3, 2, 1]);
 });
 
-test('a damaged batch is refused, and one that is cut short is left for the next fetch', () => {
+test('a damaged batch is refused, and one that is cut short is left for the next fetch', async () => {
   const { bytes } = encodeBatch([{ key: 'k', value: 'v', headers: [] }], Infinity, 0);
-  expect(decode(Buffer.concat([bytes, bytes.subarray(0, -1)]))).toHaveLength(1);
+  expect(await decode(Buffer.concat([bytes, bytes.subarray(0, -1)]))).toHaveLength(1);
   bytes[bytes.length - 2] ^= 1;
-  expect(() => decode(bytes)).toThrow('topic t, partition 0: the batch at offset 0 fails its checksum');
+  await expect(decode(bytes)).rejects.toThrow('topic t, partition 0: the batch at offset 0 fails its checksum');
 });

@@ -4,7 +4,7 @@ import { encodeBatch } from '../../kafka/encode-batch.ts';
 import { RecordQueue } from '../../topology/record-queue.ts';
 
 /** Kafka batches of these sizes from `offset` on, read from `skipped` records in. Each value is its offset. */
-function fetched(offset, sizes, skipped) {
+async function fetched(offset, sizes, skipped) {
   const start = { topic: 't', partition: 0, offset: offset + skipped };
   const batches = sizes.map((length) => {
     const base = offset;
@@ -13,7 +13,8 @@ function fetched(offset, sizes, skipped) {
     bytes.writeBigInt64BE(BigInt(base));
     return bytes;
   });
-  return [...decodeBatches(start, Buffer.concat(batches), [], Infinity)][0].records;
+  return (await decodeBatches(start, Buffer.concat(batches), [], { chunk: Infinity, largest: Infinity }).next()).value
+    .records;
 }
 
 test('a queue of packed records gives what an array of them would', () => {
@@ -25,11 +26,11 @@ test('a queue of packed records gives what an array of them would', () => {
     span: fc.tuple(small, fc.oneof(small, fc.constant(Infinity))),
     dropped: small,
   });
-  const holds = (steps) => {
+  const holds = async (steps) => {
     const [queue, offsets] = [new RecordQueue(), [] as number[]];
     let next = 0;
     for (const { sizes, skipped, packed, span, dropped } of steps) {
-      const records = fetched(next, sizes, skipped);
+      const records = await fetched(next, sizes, skipped);
       queue.push(packed ? records : records.slice());
       const end = sizes.reduce((sum, size) => sum + size, next);
       for (next += skipped; next < end; next++) offsets.push(next);
@@ -43,5 +44,5 @@ test('a queue of packed records gives what an array of them would', () => {
     queue.drop(offsets.length);
     expect(queue.bytes).toBe(0);
   };
-  return fc.assert(fc.property(fc.array(step, { maxLength: 6 }), holds), { seed: 1 });
+  return fc.assert(fc.asyncProperty(fc.array(step, { maxLength: 6 }), holds), { seed: 1 });
 });

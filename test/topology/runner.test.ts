@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import { MemoryBudget } from '../../topology/memory-budget.ts';
 import { Runner } from '../../topology/runner.ts';
 
 beforeEach(() => void jest.useFakeTimers());
@@ -21,7 +22,9 @@ function schedule(work: (partitions: number[]) => number) {
     logger: { error() {} },
   };
   const settings = { batch: { maxEvents: 10, linger: 5 }, concurrency: 3, buffer: { high: 1e9, low: 1 } };
-  const runner = new Runner(engine as any, { pipelines: [{ topic: 't', publishes: [] }], settings } as any);
+  const topology: any = { pipelines: [{ topic: 't', publishes: [] }], settings };
+  const budget = new MemoryBudget({ settings: { memoryBudget: 1e9 }, topologies: [topology] } as any);
+  const runner = new Runner(engine as any, topology, budget);
   const readers = [0, 1, 2].map((partition) => runner.assign({ topic: 't', partition, commit() {} } as any));
 
   async function push(partition: number, count: number, thenWait: number) {

@@ -102,6 +102,10 @@ const engineSettings = {
     limit: count.default(100_000).describe('Unsent events of a topic above which its pipelines pause'),
     lease: timeout.prefault('10s').describe('How long a silent worker keeps its turn at the relay'),
   }),
+  memoryBudget: size
+    .refine((bytes) => bytes >= 4 * 2 ** 20, 'expected at least 4MiB')
+    .prefault('32MiB')
+    .describe('What all partitions may buffer together, after decompression'),
   retry: keys({ min: timeout.prefault('1s'), max: timeout.prefault('60s') }).describe('Backoff during an outage'),
   retention: keys({ inbox: age.prefault('14d'), deadLetters: age.prefault('30d') }),
   shutdownTimeout: timeout.prefault('25s'),

@@ -86,7 +86,7 @@ export class HeldPartitions {
       open.pausedBy = undefined;
       this.commit(held, open.position);
     };
-    const given = { ...feed, commit };
+    const given = { ...feed, commit, rewind: () => feed.seek(open.position) };
     const open: Open = { given, position, reader: assign(given) };
     held.open = open;
     feed.seek(position);
