@@ -17,6 +17,8 @@ export const METADATA_FIELDS = Object.keys(DEFAULT_HEADERS) as MetadataField[];
 export type Metadata = Record<MetadataField, string | undefined> & {
   /** The id's header as it came, if that was in JSON quotes. */
   quotedMessageId?: string;
+  /** The record has no id, and its position stands for one. */
+  idIsPosition?: true;
 };
 
 /** Where a producer puts a field instead: in another header, or at a dotted path in the body. */

@@ -63,7 +63,7 @@ export class RecordReader {
   read(record: StreamRecord, metadata: Metadata, wire: ReadSettings, unframed?: Unframed | Unreadable): Reading {
     const { value } = record;
     const envelope = wire.metadata.for(record.headers);
-    if (envelope.idIsPosition) metadata.messageId = positionOf(record);
+    if (envelope.idIsPosition) usePositionAsId(record, metadata);
     if (value === null) return this.#tombstone(record, metadata, wire);
     if (value.length > wire.maxEventBytes) {
       const reason = `The value has ${value.length} bytes, and the limit is ${wire.maxEventBytes}.`;
@@ -102,8 +102,8 @@ export class RecordReader {
     const { tombstones: type } = this.#options;
     if (type === undefined) return { decision: { outcome: 'skipped-tombstone' } };
     metadata.eventType = type;
-    metadata.messageId ??= positionOf(record);
-    return isIgnored(type, wire) ? PASSED_OVER : { type, messageId: metadata.messageId, payload: null };
+    const messageId = metadata.messageId ?? usePositionAsId(record, metadata);
+    return isIgnored(type, wire) ? PASSED_OVER : { type, messageId, payload: null };
   }
 
   #typeOf(eventType: string): string {
@@ -136,8 +136,9 @@ function payloadIn(
 }
 
 /** Inbox marks depend on this form. */
-function positionOf({ topic, topicId, partition, offset }: StreamRecord): string {
-  return `${topic}${topicId === undefined ? '' : `@${topicId}`}:${partition}:${offset}`;
+function usePositionAsId({ topic, topicId, partition, offset }: StreamRecord, metadata: Metadata): string {
+  metadata.idIsPosition = true;
+  return (metadata.messageId = `${topic}${topicId === undefined ? '' : `@${topicId}`}:${partition}:${offset}`);
 }
 
 function isIgnored(eventType: string, { ignoreEventTypes }: ReadSettings): boolean {

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { pause } from '../core/backoff.ts';
 import type { StreamRecord } from '../core/record.ts';
 import { textOf } from '../codec/json.ts';
@@ -122,7 +123,7 @@ async function watch(rig: Rig, { given, dumps, rate, label }: TrialPlan, ports: 
   const flow = async () => {
     if (rate === undefined) rig.tune({ paused: false });
     else {
-      await feed(rig, atRate(dumps.read(), rate), async (records) => {
+      await feed(rig, atRate(traceable(dumps.read(), pipelineOf), rate), async (records) => {
         await rig.checkAlive();
         const now = performance.now();
         for (const record of records) sentAt.set(correlationIdOf(record, pipelineOf.get(record.topic)!), now);
@@ -136,6 +137,17 @@ async function watch(rig: Rig, { given, dumps, rate, label }: TrialPlan, ports: 
   const show = (handled: number) => progress.update(Math.min(handled, dumps.records), dumps.records);
   await timeline.during(flow, show).finally(() => progress.stop());
   return { timeline, arrivals, startedAt, lastArrival, sentPerSecond };
+}
+
+/** Gives a `CorrelationId` to each record that would pass on only its position, which is not known before it is sent. */
+async function* traceable(chunks: AsyncIterable<StreamRecord[]>, pipelineOf: ReadonlyMap<string, ActivePipeline>) {
+  for await (const chunk of chunks) {
+    yield chunk.map((record): StreamRecord => {
+      const pipeline = pipelineOf.get(record.topic)!;
+      if (!pipeline.wire.metadata.idIsPosition || correlationIdOf(record, pipeline) !== undefined) return record;
+      return { ...record, headers: [...record.headers, ['CorrelationId', Buffer.from(randomUUID())]] };
+    });
+  }
 }
 
 /** The `CorrelationId` of the events that this record causes. */

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type { OperatorFunction } from 'rxjs';
 import type { z } from 'zod';
 import type { StreamEvent } from '../core/event.ts';
@@ -91,8 +92,9 @@ export function decode<Given extends Schemas, View, Change, const Tombstone exte
   });
 }
 
-function recordKey({ record, wire }: Delivery): string | null {
-  return record.key && wire.metadata.keyOf(record.key.toString());
+/** Bytes that are not UTF-8 become hex: replacement characters would make two keys equal. */
+function recordKey({ record: { key }, wire }: Delivery): string | null {
+  return key && (isUtf8(key) ? wire.metadata.keyOf(key.toString()) : key.toString('hex'));
 }
 
 function end(delivery: Delivery, { decision }: NoEvent): undefined {

@@ -1,6 +1,7 @@
 import type { MonoTypeOperatorFunction } from 'rxjs';
+import { digest } from '../core/digest.ts';
 import type { StreamEvent } from '../core/event.ts';
-import { isTimerRecord } from '../core/record.ts';
+import { isTimerRecord, type StreamRecord } from '../core/record.ts';
 import { stage, type StateTypes } from './stage.ts';
 
 /**
@@ -12,9 +13,17 @@ export function dedupe<Event extends StreamEvent & StateTypes>(
   keyOf: (event: NoInfer<Event>) => string = (event) => event.messageId,
 ): MonoTypeOperatorFunction<Event> {
   return stage({ name: 'dedupe' }, (event: Event, delivery) => {
-    delivery.dedupeKey = isTimerRecord(delivery.record) ? event.messageId : keyOf(event);
-    const quoted = delivery.metadata?.quotedMessageId;
+    const { record, metadata } = delivery;
+    const key = isTimerRecord(record) ? event.messageId : keyOf(event);
+    const isPosition = metadata?.idIsPosition && key.includes(metadata.messageId!);
+    delivery.dedupeKey = isPosition ? `${key} ${contentOf(record)}` : key;
+    const quoted = metadata?.quotedMessageId;
     if (quoted !== undefined) delivery.formerDedupeKey = keyOf({ ...event, messageId: quoted });
     return event;
   });
+}
+
+/** A position can come to hold another record: after an unclean leader election, or in a second dump. */
+function contentOf({ timestamp, key, value }: StreamRecord): string {
+  return `${timestamp} ${key && digest(key)} ${value && digest(value)}`;
 }

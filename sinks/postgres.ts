@@ -1,6 +1,6 @@
 import type { Sql } from '../core/database.ts';
 import { RaceError } from '../core/failure.ts';
-import { closeLetters, openLetters, type Failure, type LetterStatus } from '../state/dead-letters.ts';
+import { areOpen, closeLetters, openLetters, type Failure, type LetterStatus } from '../state/dead-letters.ts';
 import { markInInbox } from '../state/inbox.ts';
 import { deadLetterBundle, type Bundle } from '../state/outbox-bundles.ts';
 import { appendToOutbox } from '../state/outbox.ts';
@@ -21,6 +21,8 @@ export interface LetterChanges {
   readonly failed: readonly Failure[];
   /** Letters whose rejection had effects. If one exists already, so may the effects. */
   readonly mustBeNew: readonly string[];
+  /** Letters whose events were tried again. If one is closed already, its event may have been applied. */
+  readonly mustBeOpen: readonly string[];
   readonly closed: readonly { id: string; status: LetterStatus }[];
 }
 
@@ -74,6 +76,7 @@ export async function writeBatch(
   ]);
   await wake(sql, waiting.woken);
 
+  if (!(await areOpen(sql, letters.mustBeOpen))) throw new RaceError('The dead letter was closed meanwhile');
   const opened = await openLetters(sql, target, letters.failed);
   if (!letters.mustBeNew.every((id) => opened.has(id))) throw new RaceError('The event was dead-lettered before');
   await closeLetters(sql, letters.closed);

@@ -98,6 +98,16 @@ export async function openLetters(
   return new Set(rows.filter((row) => row.failures === 1).map((row) => row.id));
 }
 
+/** Whether all the letters are open. They stay so until the transaction ends. */
+export async function areOpen(sql: Sql, ids: readonly string[]): Promise<boolean> {
+  if (ids.length === 0) return true;
+  const open = await sql.query(
+    `SELECT FROM pin_stream.dead_letters WHERE id = ANY($1::uuid[]) AND status || '' = 'open' ORDER BY id FOR UPDATE`,
+    [ids],
+  );
+  return open.length === ids.length;
+}
+
 /** Closes those of the letters that are open, and resolves to their ids. */
 export async function closeLetters(
   sql: Sql,

@@ -8,6 +8,8 @@ export interface Slot {
   /** As the rules have left it so far. */
   row: AnyRow | undefined;
   readonly stored: Snapshot | undefined;
+  /** The stored row goes, also if a later event has made another under its key. */
+  isDeleted: boolean;
 }
 
 /** A row as it was locked. An object is spelled out at once, since a rule may change it in place. */
@@ -15,6 +17,8 @@ interface Snapshot {
   readonly key: string | null;
   readonly values: readonly (string | number | bigint | boolean | null | { readonly text: string | null })[];
 }
+
+const isChange = ({ values }: RowChange) => values.some((value) => value !== undefined);
 
 /** Some rows of one table, from their lock to their write. */
 export class LockedRows {
@@ -59,6 +63,7 @@ export class LockedRows {
     if (key === null) throw this.#wrongKey();
     const slot = this.slotOf(key);
     this.#kept.add(slot);
+    slot.isDeleted ||= !row && slot.stored !== undefined;
     if (!row) return void (slot.row = undefined);
 
     const own = this.#table.key.of(row);
@@ -76,24 +81,49 @@ export class LockedRows {
     slot.row = keyColumns ? { ...row, ...Object.fromEntries(keyColumns) } : row;
   }
 
-  /** Call it before `write`: a row that goes may free a unique value. */
-  async delete(): Promise<void> {
-    const keys = [...this.#kept].filter(({ row, stored }) => stored && !row).map(({ stored }) => stored!.key);
+  /** Writes what `events` events have left in `tables`, parents first. Deletes go before, since they may free a unique value. */
+  static async save(tables: readonly LockedRows[], events: number): Promise<void> {
+    let hasDeleted = false;
+    for (const held of tables.toReversed()) if (await held.#delete()) hasDeleted = true;
+    if (hasDeleted) for (const held of tables) await held.#refuseCascade(events > 1);
+    for (const held of tables) await held.#write();
+  }
+
+  /** Resolves to whether there was any row to delete. */
+  async #delete(): Promise<boolean> {
+    const keys = [...this.#kept].filter(({ isDeleted }) => isDeleted).map(({ stored }) => stored!.key);
     await this.#table.delete(this.#sql, keys);
+    return keys.length > 0;
+  }
+
+  /**
+   * A foreign key may carry a delete on to rows that the rules took to be untouched. Failing halves the batch, so that
+   * each event sees the truth. An event on its own fails only if its change would be lost.
+   */
+  async #refuseCascade(isBatch: boolean): Promise<void> {
+    const slots = new Set(isBatch ? this.#slots.values() : this.#kept);
+    const staying = [...slots].flatMap(({ stored, isDeleted }) => (stored && !isDeleted ? stored : []));
+    const keys = staying.map(({ key }) => key);
+    const now = await LockedRows.lock(this.#table, this.#sql, keys);
+    for (const stored of staying) {
+      const { row } = now.slotOf(stored.key!);
+      if (row && !(isBatch && isChange(this.#changeOf(stored, row)))) continue;
+      throw new HandlerError(new Error(`A delete cascades to a row of ${this.#table.name} that the rule returned`));
+    }
   }
 
   /** Inserts the new rows, and writes what has changed of the others. */
-  async write(): Promise<void> {
+  async #write(): Promise<void> {
     const pairs = this.#respelled;
     if (pairs.length > 0 && !(await this.#table.key.areEqual(this.#sql, pairs)))
       throw new HandlerError(this.#wrongKey());
     const [changes, added]: [RowChange[], AnyRow[]] = [[], []];
     asHandler(() => {
-      for (const { row, stored } of this.#kept) {
+      for (const { row, stored, isDeleted } of this.#kept) {
         if (!row) continue;
-        const change = stored && this.#changeOf(stored, row);
+        const change = stored && !isDeleted && this.#changeOf(stored, row);
         if (!change) added.push(row);
-        else if (change.values.some((value) => value !== undefined)) changes.push(change);
+        else if (isChange(change)) changes.push(change);
       }
     });
     await Promise.all([this.#table.update(this.#sql, changes), this.#table.insert(this.#sql, added)]);
@@ -112,7 +142,7 @@ export class LockedRows {
   }
 
   #add(keys: readonly string[], row: AnyRow | undefined): Slot {
-    const slot: Slot = { row, stored: row && this.#snapshot(row) };
+    const slot: Slot = { row, stored: row && this.#snapshot(row), isDeleted: false };
     for (const key of keys) this.#slots.set(this.#tidy(key), slot);
     if (typeof slot.stored?.key === 'string') this.#slots.set(slot.stored.key, slot);
     return slot;

@@ -69,10 +69,7 @@ export function rows(given: Parts): State<Record<string, unknown>, Readonly<Reco
             held.keep(key, twin ? merge(table, twin.before, slot?.row, row, `${twin.name} and ${name}`) : row);
           }
         },
-        async save() {
-          for (const held of inWriteOrder.toReversed()) await held.delete();
-          for (const held of inWriteOrder) await held.write();
-        },
+        save: () => LockedRows.save(inWriteOrder, events.length),
       };
     },
   };

@@ -57,10 +57,7 @@ export function table<const Declared extends Columns>(declaration: {
       return {
         read: ({ key }) => (key === null ? undefined : locked.slotOf(key).row),
         keep: (row, { key }) => locked.keep(key, row),
-        async save() {
-          await locked.delete();
-          await locked.write();
-        },
+        save: () => LockedRows.save([locked], events.length),
       };
     },
   };

@@ -3,6 +3,7 @@ import { isUsageError, UsageError } from '../core/errors.ts';
 import type { StreamEvent } from '../core/event.ts';
 import { HandlerError, OutageError } from '../core/failure.ts';
 import { TimeSlice } from '../core/time-slice.ts';
+import { isTimerRecord } from '../core/record.ts';
 import type { Delivery, Step } from '../operators/delivery.ts';
 import { listenToStages, STAGE_ORDER, type Stage } from '../operators/stage.ts';
 import { Segment } from './segment.ts';
@@ -87,7 +88,9 @@ export class Pipe {
     } catch (error) {
       return fail(delivery, error, failures);
     }
-    delivery.event = element as StreamEvent | undefined;
+    const [event, { record }] = [element as StreamEvent | undefined, delivery];
+    // An operator that gives events another key has given it to the timer's cause already.
+    delivery.event = event && isTimerRecord(record) ? { ...event, key: String(record.key) } : event;
     delivery.remainingSteps = this.#afterState;
     delivery.isPrepared = true;
   }

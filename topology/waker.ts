@@ -1,5 +1,5 @@
 import { pause } from '../core/backoff.ts';
-import { classifyFailure } from '../core/failure.ts';
+import { classifyFailure, OutageError } from '../core/failure.ts';
 import { Delivery } from '../operators/delivery.ts';
 import { claimWaiting, extendClaim, findWork, wakeForArrivals } from '../state/waking.ts';
 import type { ActivePipeline } from './config/config.ts';
@@ -70,8 +70,8 @@ async function tryBatch({ config, database, processor }: Engine, { pipeline, max
       { handled: (count) => (handled += count) },
     );
   } catch (error) {
-    // An event that hangs on its own would lead every later batch, and keep those behind it waiting for ever.
-    const hanging = classifyFailure(error) === 'timeout' ? claimed[handled] : undefined;
+    // An event that hangs, or whose call fails, would lead every later batch and keep those behind it waiting for ever.
+    const hanging = error instanceof OutageError || classifyFailure(error) === 'timeout' ? claimed[handled] : undefined;
     if (hanging) await database.transaction((sql) => extendClaim(sql, hanging.id, config.settings.retry.max));
     throw error;
   }

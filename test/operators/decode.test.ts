@@ -159,3 +159,9 @@ describe('the metadata mapping', () => {
     );
   });
 });
+
+test('keys that are not UTF-8 stay apart, as hex', async () => {
+  const events = [0xe0, 0xe1].map((byte) => ({ ...order({}), key: Buffer.from([byte, 0x41]) as any }));
+  const deliveries = await runPipe([decodeOrders({ key: undefined }), accept()], events);
+  expect(deliveries.map(({ event }) => event?.key)).toEqual(['e041', 'e141']);
+});

@@ -1,4 +1,5 @@
 import type { Database } from '../../core/database.ts';
+import { classifyFailure } from '../../core/failure.ts';
 import { compositeKey, rows, table } from '../../index.ts';
 import { createDatabase, type ScratchDatabase } from '../support/database.ts';
 import { connect, runBatch } from './batches.ts';
@@ -92,6 +93,28 @@ test('a parent is inserted before its child, and deleted after it', async () => 
   await runBatch(database, parentFirst, [{ from: 20 }], () => created);
   expect(await runBatch(database, parentFirst, [{ from: 20 }], () => ({ from: null, day: null }))).toEqual([created]);
   expect([await stored(20), await db.count('account_days')]).toEqual([[], 0]);
+});
+
+test('G3: a row that one batch deletes and makes again keeps nothing of the old one', async () => {
+  const narrow = table({ name: 'accounts', key: 'id', columns: { id: 'bigint', cents: 'integer' } });
+  await db.rows(`UPDATE accounts SET note = 'old'`);
+  await runBatch(database, narrow, ['1', '1'], (row) => (row ? null : { id: 1n, cents: 7 }));
+  expect(await stored(1)).toEqual([{ cents: 7, note: null }]);
+});
+
+test('G3: a batch is refused, and so halved, if a delete cascades to a row of another event', async () => {
+  const nodes = table({ name: 'nodes', key: 'id', columns: { id: 'text', parent: 'text?' } });
+  await db.rows(`CREATE TABLE nodes (id text PRIMARY KEY, parent text REFERENCES nodes ON DELETE CASCADE);
+    INSERT INTO nodes VALUES ('old', NULL), ('new', NULL), ('child', 'old'), ('other', 'old')`);
+  const rule = (row) => (row.id === 'old' ? null : { ...row, parent: 'new' });
+  expect(await runBatch(database, nodes, ['child', 'old'], rule).catch(classifyFailure)).toBe('data');
+
+  const both = rows({ child: [nodes, () => 'child'], old: [nodes, () => 'old'] });
+  await expect(runBatch(database, both, [{}], ({ child }) => ({ child: rule(child), old: null }))).rejects.toMatchObject(
+    { cause: { message: 'A delete cascades to a row of nodes that the rule returned' } },
+  );
+  for (const key of ['child', 'old']) await runBatch(database, nodes, [key], rule);
+  expect(await db.rows('SELECT id FROM nodes ORDER BY id')).toEqual([{ id: 'child' }, { id: 'new' }]);
 });
 
 test('opposite transfers between hot accounts never deadlock, however the pipelines name and spell their rows', async () => {

@@ -132,6 +132,13 @@ describe("a team's own topology", () => {
     expect(await run({ ...records[0], topicId: 'T2' })).toEqual(['done-3']);
   });
 
+  test('a position that holds another record than before, as after an unclean election, is no duplicate', async () => {
+    const { run } = await engineFor({ config, topologies: [shop(() => ({ outcome: 'done' }))] });
+    const first = record('{"n":1}');
+    const others = [record('{"n":2}'), { ...first, timestamp: first.timestamp + 1 }];
+    expect(await run(first, ...others, first)).toEqual(['done', 'done', 'done', 'skipped-duplicate']);
+  });
+
   const publishing = shop(({ payload }) => ({ outcome: 'sent', events: payload }));
   const events = [{ payload: { n: 1 } }, { tombstone: true, headers: { Why: 'é\t' } }, { payload: { n: 2 } }];
 

@@ -157,7 +157,7 @@ export class Decider {
 
   #wasHandled(delivery: Delivery): boolean {
     const { inboxId = '', formerInboxId = '' } = delivery;
-    return this.#seen.has(inboxId) || this.#seen.has(formerInboxId) || this.#letters.isDiscarded(delivery);
+    return this.#seen.has(inboxId) || this.#seen.has(formerInboxId) || this.#letters.isSettled(delivery);
   }
 
   /** Returns whether the key's stored events are due for another try. */
@@ -187,6 +187,7 @@ export class Decider {
   #decisionOn(delivery: Delivery, state: Loaded): AnyDecision {
     const { event, failure } = delivery;
     if (this.#wasHandled(delivery)) return DUPLICATE;
+    this.#letters.noteTry(delivery);
     if (failure) return failure;
     if (event) runWithState(delivery, state?.read(event));
     return delivery.decision ?? FILTERED;

@@ -23,6 +23,7 @@ export class LetterBook {
   readonly #failures = new Map<string, Failure>();
   readonly #closed = new Set<Letter>();
   readonly #mustBeNew: string[] = [];
+  readonly #mustBeOpen = new Set<string>();
 
   readonly #keysWithMore: ReadonlySet<string | null>;
   /** A decision concerned all of a key's letters, and not all were read. */
@@ -39,8 +40,16 @@ export class LetterBook {
     if (letter) letter.delivery = delivery;
   }
 
-  isDiscarded(delivery: Delivery): boolean {
-    return this.#letterOf(delivery)?.status === 'discarded';
+  /** Notes a try. Without `dedupe`, only its letter tells that a resubmitted event has been applied elsewhere meanwhile. */
+  noteTry(delivery: Delivery): void {
+    const letter = delivery.resubmitted ? this.#letterOf(delivery) : undefined;
+    if (letter?.status === 'open' && !this.#failures.has(letter.id)) this.#mustBeOpen.add(letter.id);
+  }
+
+  /** Whether an operator has discarded its letter, or it is sent in again for a letter that has been resolved since. */
+  isSettled(delivery: Delivery): boolean {
+    const status = this.#letterOf(delivery)?.status;
+    return status === 'discarded' || (delivery.resubmitted && (status ?? 'resolved') === 'resolved');
   }
 
   /** The deliveries of the aggregate's open letters that have a higher version. */
@@ -95,7 +104,7 @@ export class LetterBook {
   }
 
   changes(): LetterChanges {
-    return { failed: [...this.#failures.values()], mustBeNew: this.#mustBeNew, closed: [...this.#closed] };
+    return { failed: [...this.#failures.values()], mustBeNew: this.#mustBeNew, mustBeOpen: [...this.#mustBeOpen], closed: [...this.#closed] };
   }
 
   /** A record that could not be decoded then, and can now, has another id but the same fingerprint. */

@@ -131,7 +131,9 @@ export class HeldPartitions {
     for (const [key, held] of this.#held) {
       const { open } = held;
       if (!open) continue;
-      const isOutdated = (positions.get(key)?.revision ?? 0) > open.position.revision;
+      const { revision = 0, offset } = positions.get(key) ?? {};
+      // Whoever notices a restore raises the revision past the last one that Kafka knows, which may make it ours.
+      const isOutdated = revision === open.position.revision ? offset !== open.position.offset : revision > open.position.revision;
       // The first time, it may be our own batch that has only just committed.
       if (isOutdated && open.outdated === open.position) this.#close(held);
       else if (isNew) this.commit(held, open.position);

@@ -64,6 +64,20 @@ test.each([IN, DEDUPED])('a timer of %s that was dead-lettered can be resubmitte
   expect(await logs(a)).toEqual({ k: 'set ok x' });
 });
 
+test('G2: with no dedupe, a dead letter that two operators resubmit at once is applied once', async () => {
+  const [a, b] = await start(2);
+  await send(a, order('k', 'late', { rejectUnless: 'ok' }));
+  await send(a, order('k', 'ok'));
+  const [first, second] = await collide(
+    a.db,
+    'UPDATE ON logs',
+    () => resubmitLetters(a.engine, {}),
+    () => resubmitLetters(b.engine, {}),
+  );
+  expect([...first, ...second].map(({ outcome }) => outcome)).toEqual(['logged', 'skipped-duplicate']);
+  expect(await logs(a)).toEqual({ k: 'ok late' });
+});
+
 test('a batch that has nothing to do with timers does not touch their table', async () => {
   const [a] = await start(1);
   await a.db.rows('DROP TABLE pin_stream.timers');

@@ -1,4 +1,5 @@
 /** What `schedule` and `cancel` mean, on the test driver. */
+import { map } from 'rxjs';
 import { z } from 'zod';
 import {
   apply,
@@ -14,7 +15,7 @@ import {
 import alarms from './alarms.fixture.ts';
 import { alarm, DEDUPED, IN, logsOf, MINUTE, order } from './alarms.ts';
 
-const given: { decision?: any } = {};
+const given: { decision?: any; prefix?: string } = {};
 const counts = table({ name: 'logs', key: 'id', columns: { id: 'text', log: 'text' } });
 const schemas = {
   Set: z.object({ id: z.string().nullable() }),
@@ -23,6 +24,7 @@ const schemas = {
 const free = pipeline('free', { state: counts }, (records$) =>
   records$.pipe(
     decode(schemas, { key: (payload: any) => payload.id, version: () => 1 }),
+    map((event) => (given.prefix ? { ...event, key: given.prefix + event.key } : event)),
     versionGuard((stored) => stored && 5),
     apply(
       ({ key, type, payload }: any) =>
@@ -133,6 +135,12 @@ function sendDecision(decision: object, id: string | null = 'k') {
 test("a timer keeps its key and its digits, whatever the topic's settings and decode's key and version say", async () => {
   await sendDecision({ schedule: [timer] });
   expect(await logs()).toEqual({ k: '4611686018427387905' });
+});
+
+test('a timer fires under the key that an operator gave its cause', async () => {
+  given.prefix = 'eu-';
+  await sendDecision({ schedule: [timer] }).finally(() => delete given.prefix);
+  expect(await logs()).toEqual({ 'eu-k': '4611686018427387905' });
 });
 
 test.each([
