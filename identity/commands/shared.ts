@@ -1,4 +1,4 @@
-/** What the commands that publish have in common. */
+/** What identity's commands have in common. */
 import { parsers, UsageError, type Context } from '../../index.ts';
 import { chessboardScopes } from '../chessboard-scopes/topology.ts';
 import { refuseWhileRecovering } from '../operations/pace.ts';
@@ -11,10 +11,14 @@ export const RATE_OPTION = [
   parsers.wholeNumber(1, 1_000_000),
 ] as const;
 
-export async function requireIdentity({ config, database }: Context): Promise<void> {
+export function requireTables({ config }: Context): void {
   if (!config.topologies.some(({ name }) => name === talentSync.name || name === chessboardScopes.name))
     throw new UsageError(`Neither ${talentSync.name} nor ${chessboardScopes.name} is enabled in this config`);
-  await refuseWhileRecovering(database);
+}
+
+export async function requireIdentity(context: Context): Promise<void> {
+  requireTables(context);
+  await refuseWhileRecovering(context.database);
 }
 
 /** By PIN id, or else by Talent id. */

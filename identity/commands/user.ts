@@ -2,8 +2,9 @@ import { command, UsageError, type Context } from '../../index.ts';
 import { blockUser, unblockUser } from '../blocking/block-user.ts';
 import { LOCAL_REASONS, Refusal } from '../blocking/request.ts';
 import { linkCommand, retireCommand } from './merge.ts';
+import { signOutCommand } from './sign-out.ts';
 
-export const userCommand = command('user', 'block, unblock and merge users in DATABASE_URL')
+export const userCommand = command('user', 'block, unblock, merge and sign out users in DATABASE_URL')
   .addCommand(
     changingStatus('block', 'block a user and revoke their sessions', blockUser).requiredOption(
       '--reason <reason>',
@@ -12,7 +13,8 @@ export const userCommand = command('user', 'block, unblock and merge users in DA
   )
   .addCommand(changingStatus('unblock', 'lift a block', unblockUser))
   .addCommand(retireCommand)
-  .addCommand(linkCommand);
+  .addCommand(linkCommand)
+  .addCommand(signOutCommand);
 
 function changingStatus(name: string, description: string, change: typeof blockUser) {
   const run = async (context: Context, id: string, { reason, actor: actorId, comment }: Record<string, string>) => {

@@ -22,7 +22,7 @@ export interface Storm {
   topUp: number;
   scene: Omit<Scene, 'victim' | 'backup'>;
   operator: Operator;
-  onStrike(round: Fault[]): void;
+  onStrike: (round: Fault[]) => void;
 }
 
 /** Feeds the stream and strikes until every amount is reached, then heals. Rejects if the workers stall. */

@@ -97,13 +97,13 @@ test.each([
 });
 
 test('G5: a waiting event whose call keeps failing does not keep the others waiting', async () => {
-  let brokenKey: string | undefined;
+  const broken = new Set();
   const engine = await start(
-    enrich(async ({ key, payload }: any) => (key === brokenKey ? Promise.reject(new Error('No')) : { word: payload.N })),
+    enrich(async ({ key, payload }: any) => (broken.has(key) ? Promise.reject(new Error('No')) : { word: payload.N })),
   );
   await engine.batch([said({ Id: 'b', N: -1 }), said({ Id: 'a', N: -1 })]);
   await engine.db.rows(`INSERT INTO logs VALUES ('a', ''); UPDATE pin_stream.waiting SET try_at = now()`);
-  brokenKey = 'b';
+  broken.add('b');
   await expect(engine.drain()).rejects.toThrow('enrich() failed');
   await engine.db.rows(`UPDATE pin_stream.waiting SET try_at = try_at - interval '5 seconds'`);
   await engine.drain();

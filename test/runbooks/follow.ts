@@ -64,7 +64,6 @@ export async function expectToWork(page: string, deployment: Deployment, scene: 
   if (scene.working) await start();
   for (const [, language, code] of readFileSync(join(checkout, 'docs/runbooks', page), 'utf8').matchAll(BLOCK)) {
     if (language === 'yaml') deployment.reconfigure(parse(code));
-    else if (language === 'sql') await deployment.db.rows(code);
     else {
       for (const line of code.trim().split(/\s*\n\s*/)) {
         for (const [text, hook] of hooks) if (line.includes(text) && hooks.delete(text)) await hook();

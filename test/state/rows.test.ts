@@ -110,9 +110,9 @@ test('G3: a batch is refused, and so halved, if a delete cascades to a row of an
   expect(await runBatch(database, nodes, ['child', 'old'], rule).catch(classifyFailure)).toBe('data');
 
   const both = rows({ child: [nodes, () => 'child'], old: [nodes, () => 'old'] });
-  await expect(runBatch(database, both, [{}], ({ child }) => ({ child: rule(child), old: null }))).rejects.toMatchObject(
-    { cause: { message: 'A delete cascades to a row of nodes that the rule returned' } },
-  );
+  await expect(
+    runBatch(database, both, [{}], ({ child }) => ({ child: rule(child), old: null })),
+  ).rejects.toMatchObject({ cause: { message: 'A delete cascades to a row of nodes that the rule returned' } });
   for (const key of ['child', 'old']) await runBatch(database, nodes, [key], rule);
   expect(await db.rows('SELECT id FROM nodes ORDER BY id')).toEqual([{ id: 'child' }, { id: 'new' }]);
 });

@@ -104,7 +104,12 @@ export class LetterBook {
   }
 
   changes(): LetterChanges {
-    return { failed: [...this.#failures.values()], mustBeNew: this.#mustBeNew, mustBeOpen: [...this.#mustBeOpen], closed: [...this.#closed] };
+    return {
+      failed: [...this.#failures.values()],
+      mustBeNew: this.#mustBeNew,
+      mustBeOpen: [...this.#mustBeOpen],
+      closed: [...this.#closed],
+    };
   }
 
   /** A record that could not be decoded then, and can now, has another id but the same fingerprint. */

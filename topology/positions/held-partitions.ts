@@ -133,7 +133,8 @@ export class HeldPartitions {
       if (!open) continue;
       const { revision = 0, offset } = positions.get(key) ?? {};
       // Whoever notices a restore raises the revision past the last one that Kafka knows, which may make it ours.
-      const isOutdated = revision === open.position.revision ? offset !== open.position.offset : revision > open.position.revision;
+      const isOutdated =
+        revision === open.position.revision ? offset !== open.position.offset : revision > open.position.revision;
       // The first time, it may be our own batch that has only just committed.
       if (isOutdated && open.outdated === open.position) this.#close(held);
       else if (isNew) this.commit(held, open.position);
