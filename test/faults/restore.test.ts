@@ -12,7 +12,7 @@ import type { RunningCli } from '../support/cli.ts';
 import { createDeployment, type Deployment } from '../support/deployment.ts';
 import { newUser, projectUpserted, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
 import { gate } from '../support/locks.ts';
-import { json, runRunbookSql } from '../support/repair-desk.ts';
+import { json } from '../support/repair-desk.ts';
 import { QUICK_EXPIRY } from '../support/scene.ts';
 import { eventually, until } from '../support/until.ts';
 
@@ -188,7 +188,7 @@ test('`resync --after-restore` lists the lost blocks, and the workers repeat the
   await expectRecovered([byPin, 'Invited Blocked'], [meanwhile, 'Invited Blocked']);
 
   await identity.db.rows(`INSERT INTO identity.refresh_sessions VALUES (gen_random_uuid(), $1, 'Active')`, [byPin.Id]);
-  expect(await runRunbookSql(identity.db.url, 'resync-and-restore.md', 0)).toBe('UPDATE 1\n');
+  expect(await json(identity.cli(['user', 'sign-out', '--all', '--yes', '--json']))).toMatchObject({ revoked: 1 });
 });
 
 test('two running workers recover from a failover to a standby that was behind', async () => {

@@ -1,10 +1,5 @@
-import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { PUBLISHED_EVENTS } from '../../identity/model/published-events.ts';
-import { checkout } from '../services/host.ts';
-import { postgresProgram } from '../services/programs.ts';
 import { runCli, type CliOptions, type CliResult } from './cli.ts';
 import { startEngine } from './engine.ts';
 import { tenantUpserted } from './events.ts';
@@ -35,17 +30,4 @@ export async function json(running: Promise<CliResult>) {
   const { code, stdout, stderr } = await running;
   if (code !== 0) throw new Error(`Exit code ${code}: ${stderr}`);
   return JSON.parse(stdout);
-}
-
-/** Runs a runbook's SQL block, counted from 0, through psql. */
-export async function runRunbookSql(url: string, page: string, block: number, variables: Record<string, string> = {}) {
-  const text = readFileSync(join(checkout, 'docs/runbooks', page), 'utf8');
-  const script = [...text.matchAll(/```sql\n(.*?)```/gs)][block][1];
-  const settings = Object.entries({ ON_ERROR_STOP: 'on', ...variables }).flatMap((pair) => ['-v', pair.join('=')]);
-  const psql = await postgresProgram('psql');
-  return new Promise<string>((resolve, reject) => {
-    execFile(psql, ['-X', url, ...settings, '-f', '-'], (error, stdout) =>
-      error ? reject(error) : resolve(stdout),
-    ).stdin!.end(script);
-  });
 }

@@ -11,7 +11,7 @@ import { checkout } from '../../services/host.ts';
 import { cliPath } from '../../support/cli.ts';
 import { createDeployment } from '../../support/deployment.ts';
 import { newUser, tenantUpserted, userBlocked, userUnblocked, userUpserted } from '../../support/events.ts';
-import { json, runRunbookSql, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
+import { json, startRepairDesk, type RepairDesk } from '../../support/repair-desk.ts';
 import { until } from '../../support/until.ts';
 
 describe('on the identity topologies', () => {
@@ -67,7 +67,7 @@ describe('on the identity topologies', () => {
       userUpserted(user),
       badPhone(),
     ]);
-    await runRunbookSql(desk.db.url, 'default-role.md', 0);
+    await json(desk.cli(['role', 'restore', '--yes', '--json']));
     await desk.takeOutbox();
 
     const before = await letters();
