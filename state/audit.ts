@@ -1,5 +1,6 @@
 import type { Sql } from '../core/database.ts';
 import { describeError } from '../core/describe-error.ts';
+import { maskText } from '../core/mask.ts';
 import { printable } from '../core/text.ts';
 
 /** Runs `work` under an audit row. The row is written first, so that a kill leaves it too. */
@@ -11,7 +12,7 @@ export async function audited<Result>(
 ): Promise<Result> {
   const [row] = await sql.query<{ id: string }>(
     'INSERT INTO pin_stream.audit (operator, action) VALUES ($1, $2) RETURNING id',
-    [printable(operator), printable(action)],
+    [printable(operator), maskText(printable(action))],
   );
   // What became of the work must reach the operator, even if the database has gone meanwhile.
   const end = (outcome: string) =>

@@ -44,12 +44,13 @@ export default () =>
     )
     .addCommand(
       changing(
-        generalCommand(
+        generalPlannedCommand(
           'replay',
           "send open dead letters through their pipelines again, each key's in version order",
-          replay,
+          planReplay,
+          { asksOnlyAtTerminal: true },
         ),
-      ).option('--dry-run', 'only list them'),
+      ),
     )
     .addCommand(
       changing(
@@ -141,10 +142,16 @@ async function show({ config, engine }: Invocation, id: string, { unmask }: { un
   return { json: { ...letter, record }, text: [{ rows }, '', text(record.value)] };
 }
 
-async function replay(invocation: Invocation, ids: string[], flags: Flags): Promise<Answer> {
+async function planReplay(invocation: Invocation, ids: string[], flags: Flags): Promise<Plan> {
   const { engine, filter } = await selectOpen(invocation, 'replay', ids, flags);
   if (flags.dryRun) return listing(engine, filter, flags, 'Would replay');
   requireRedisIfNeeded(engine.config, Boolean(engine.redis), 'set REDIS_URL');
+  const total = await countLetters(engine.database, { ...filter, status: 'open' });
+  if (total === 0) return { json: { total, letters: [] }, text: [NO_MATCH] };
+  return { json: {}, text: [`This replays ${counted(total, 'dead letter')}.`], run: () => replay(engine, filter) };
+}
+
+async function replay(engine: Engine, filter: LetterFilter): Promise<Answer<object>> {
   const letters = (await resubmitLetters(engine, filter)).map(maskedLetter);
   const open = letters.filter(({ status }) => status === 'open');
   const foreign = new Set(open.filter(({ outcome }) => outcome === 'not-replayed').map(({ topology }) => topology));

@@ -86,7 +86,10 @@ test('a pause holds running and later workers and their waiting events, but no o
   await until('the waiting user', () => db.count('identity.users'));
   expect(await db.count('identity.companies')).toBe(2);
   await expectSum(started, 0);
-  expect(await db.count('pin_stream.audit')).toBe(2);
+  expect(await db.rows('SELECT action FROM pin_stream.audit ORDER BY id')).toEqual([
+    { action: expect.stringContaining('Ask +7***4567') },
+    { action: expect.stringContaining('resume talent-sync') },
+  ]);
 });
 
 test('a gateway that starts paused handles nothing, stays so without Postgres, and goes on after resume', async () => {
