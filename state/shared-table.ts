@@ -44,12 +44,13 @@ export interface Fit {
 interface FoundIndex {
   readonly name: string;
   readonly isUnique: boolean;
-  readonly isPartial: boolean;
+  /** Null unless it covers only some rows. */
+  readonly condition: string | null;
   /** Those of its key, and all that it reads if the key has expressions. */
   readonly columns: string[];
 }
 
-const INDEXES = `SELECT relname AS name, indisunique AND indisvalid AS "isUnique", indpred IS NOT NULL AS "isPartial", ARRAY(
+const INDEXES = `SELECT relname AS name, indisunique AND indisvalid AS "isUnique", pg_get_expr(indpred, indrelid) AS condition, ARRAY(
   SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND (
     attnum = ANY(indkey[0:indnkeyatts - 1]) OR indexprs IS NOT NULL AND attnum IN (
       SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid
@@ -111,11 +112,21 @@ export async function fitOf(sql: Sql, table: SharedTable, pending: boolean): Pro
       ...faults,
       ...required,
       ...keyFaults,
-      ...strict.filter((index) => !index.isPartial).map((index) => `${refusal(index)}.`),
+      ...strict.filter((index) => !index.condition).map((index) => `${refusal(index)}.`),
     ],
-    doubts: strict
-      .filter((index) => index.isPartial)
-      .map((index) => `${refusal(index)}, unless it leaves out the worker's rows.`),
+    doubts: [
+      ...strict
+        .filter((index) => index.condition)
+        .map((index) => `${refusal(index)}, unless it leaves out the worker's rows.`),
+      ...table.unique.flatMap((key) =>
+        indexes
+          .filter((index) => enforces(index, key) && !coversSameRows(index, key))
+          .map(
+            ({ name }) =>
+              `The unique index ${name} of ${table.name} may cover other rows than those where ${rowsOf(key)}: make it again with that condition.`,
+          ),
+      ),
+    ],
   };
 }
 
@@ -136,16 +147,26 @@ function columnFault(table: SharedTable, column: Column, actual: FoundColumn | u
   return isNotNull ? 'is NOT NULL, and the worker leaves it null: drop NOT NULL' : 'takes null: set it NOT NULL';
 }
 
-function enforces({ isUnique, isPartial, columns }: FoundIndex, key: UniqueKey): boolean {
+function enforces({ isUnique, condition, columns }: FoundIndex, key: UniqueKey): boolean {
   const isSame = columns.length === key.columns.length && key.columns.every((name) => columns.includes(name));
   // One that is made under a step's name may leave out the nulls.
-  return isUnique && isSame && (!isPartial || key.index !== undefined);
+  return isUnique && isSame && (!condition || key.index !== undefined);
+}
+
+function rowsOf({ columns, where }: UniqueKey): string {
+  return where ?? columns.map((name) => `${name} IS NOT NULL`).join(' AND ');
+}
+
+/** Postgres prints a condition with casts and brackets of its own. */
+function coversSameRows({ condition }: FoundIndex, key: UniqueKey): boolean {
+  const plain = (sql: string) => sql.replace(/::[\w.]+( varying)?|[()\s]/g, '');
+  return condition === null || plain(condition) === plain(rowsOf(key));
 }
 
 /** Whether it is unique on what the worker writes, with nothing in it that the worker keeps unique. */
 function isTooStrict(index: FoundIndex, { unique, inserts }: SharedTable, filled: readonly string[]): boolean {
   const reads = (name: string) => index.columns.includes(name);
-  const isKept = unique.some(({ columns, where }) => columns.every(reads) && (!where || index.isPartial));
+  const isKept = unique.some(({ columns, where }) => columns.every(reads) && (!where || index.condition));
   return (
     index.isUnique && !isKept && !inserts?.fresh?.some(reads) && index.columns.every((name) => filled.includes(name))
   );

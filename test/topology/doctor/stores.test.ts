@@ -102,12 +102,14 @@ describe('Postgres', () => {
       expect.stringMatching(/^error: The login newcomer cannot migrate.*CREATE.*does not own identity.companies/),
     );
     await theirs.rows(`ALTER TABLE identity.users ALTER version TYPE integer, ALTER email SET NOT NULL;
-      CREATE UNIQUE INDEX one_inn ON identity.companies (inn) WHERE deleted_at IS NULL`);
+      CREATE UNIQUE INDEX one_inn ON identity.companies (inn) WHERE deleted_at IS NULL;
+      CREATE UNIQUE INDEX every_phone ON identity.users (phone_number) WHERE phone_number IS NOT NULL`);
     expect(await found(theirs.url)).toEqual(
       like(
         /^error: identity.users.email is NOT NULL/,
         /^error: identity.users.version is integer/,
         /^warning: .*one_inn/,
+        /^warning: .*every_phone.*status <> 'Archived'/,
         pending,
       ),
     );
