@@ -100,7 +100,8 @@ export class Reading implements TopicPartition {
       this.#succeed();
     } else if (hasWholeBatch(batches)) {
       const sizes = { chunk: PARTITION_FETCH_BYTES, largest: this.#largest };
-      this.#pending = decodeBatches({ topic, partition, ...position, topicId: this.#topicId }, batches, aborted, sizes);
+      const start = { topic, partition, ...position, topicId: this.#topicId };
+      this.#pending = decodeBatches(start, detached(batches), aborted, sizes);
     }
   }
 
@@ -170,4 +171,9 @@ export class Reading implements TopicPartition {
   #error(code: string, detail?: string): KafkaError {
     return new KafkaError(code, this.#subject, detail);
   }
+}
+
+/** A few records that wait in a buffer would keep the whole response alive, which no budget counts. */
+function detached(bytes: Buffer): Buffer {
+  return bytes.length * 4 < bytes.buffer.byteLength ? Buffer.from(new Uint8Array(bytes).buffer) : bytes;
 }

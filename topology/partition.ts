@@ -63,7 +63,10 @@ export class Partition {
     this.#givenBack = undefined;
     const { keywords } = this.pipeline;
     this.#records.push(keywords ? withKeyword(records, keywords) : records);
-    this.#pushes.push({ total: this.#released + this.#records.length, next });
+    const total = this.#released + this.#records.length;
+    // Gaps take no room in the budget, so one that follows another replaces it.
+    if (!this.busy && this.#pushes.at(-2)?.total === total) this.#pushes.pop();
+    this.#pushes.push({ total, next });
   }
 
   peek(count: number): StreamRecord[] {
