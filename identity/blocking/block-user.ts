@@ -28,12 +28,15 @@ export async function blockUser({ database, config }: Context, id: string, reque
       const need = `an Active Organization assignment in the user's company with the permission ${BLOCK_PERMISSION}`;
       throw new Refusal('IDENTITY_PERMISSION_DENIED', `The actor must hold ${need}, and must not be blocked.`);
     }
-    if (user.status === 'Blocked') return { userId, status: user.status, changed: false };
+    // Talent may have lifted a block that overtook its backlog, and PIN's own must outlast that.
+    const isEarly = user.status_before_early_block !== null;
+    if (user.status === 'Blocked' && !isEarly) return { userId, status: user.status, changed: false };
 
     const access = new AccessBook(sql);
     await access.loadSessions([userId]);
     const at = new Date();
-    const blocked = block({ user, sessions: access.sessionsOf(userId), assignments: [], events: [] }, reason, at);
+    const own = { ...user, status_before_early_block: null };
+    const blocked = block({ user: own, sessions: access.sessionsOf(userId), assignments: [], events: [] }, reason, at);
     access.keep(blocked.events);
     await access.save();
     return record(sql, config, blocked, at, { action: 'Blocked', reason, actor_id: actorId, comment });

@@ -16,7 +16,7 @@ export const linkCommand = plannedCommand('link', 'make an account that Talent d
 
 async function planRetirement(context: Context, given: string) {
   await requireIdentity(context);
-  const { id, status, talentId } = await requireSubject(context, 'user', given);
+  const { id, status, talentId } = await requireSubject(context, 'user', given, 'id');
   const json = { userId: id, talentId };
   if (status === 'Archived' && !talentId) return { json, text: [`The user ${id} is retired already.`] };
   const freed = talentId ? `their phone and the Talent id ${talentId}` : 'their phone';
@@ -32,7 +32,7 @@ async function planRetirement(context: Context, given: string) {
 
 async function planLink(context: Context, given: string, { talentId, company }: { talentId: string; company: string }) {
   await requireIdentity(context);
-  const { id, talentId: present } = await requireSubject(context, 'user', given);
+  const { id, talentId: present } = await requireSubject(context, 'user', given, 'id');
   const target = { talentId, companyId: (await requireSubject(context, 'company', company)).id };
   const json = { userId: id, ...target };
   if (present === talentId) return { json, text: [`The user ${id} is linked already.`] };

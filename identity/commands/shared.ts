@@ -21,10 +21,15 @@ export async function requireIdentity(context: Context): Promise<void> {
   await refuseWhileRecovering(context.database);
 }
 
-/** By PIN id, or else by Talent id. */
-export async function requireSubject({ database }: Context, kind: Subject['kind'], id: string): Promise<Subject> {
+/** After a merge, one account may have `id` as its Talent id and a retired one as its PIN id. `first` decides. */
+export async function requireSubject(
+  { database }: Context,
+  kind: Subject['kind'],
+  id: string,
+  first: 'talentId' | 'id' = 'talentId',
+): Promise<Subject> {
   const found = (await findSubjects(database, id)).filter((subject) => subject.kind === kind);
-  const subject = found.find((each) => each.id === id) ?? found[0];
+  const subject = found.find((each) => each[first] === id) ?? found[0];
   if (!subject) throw new UsageError(`No ${kind} has the PIN id or Talent id ${id}`);
   return subject;
 }

@@ -85,12 +85,15 @@ async function deletions(context: Context, { rate, ...span }: Flags) {
 
 function planOf(context: Context, { companies = [], projects = [], users = [] }: Found, ifNone: string, rate?: number) {
   const mistakes = {
-    companies,
+    companies: companies.filter(({ deletedAgain }) => !deletedAgain),
     projects: projects.filter(({ archivedAgain }) => !archivedAgain),
-    users: users.filter(({ holderId }) => !holderId),
+    users: users.filter(({ holderId, deletedAgain }) => !holderId && !deletedAgain),
   };
-  const taken = users.flatMap(({ id, holderId }) => (holderId ? { id, holderId } : []));
-  const archivedAgain = projects.filter((each) => each.archivedAgain).map(({ id }) => id);
+  const taken = users.flatMap(({ id, holderId, deletedAgain }) => (holderId && !deletedAgain ? { id, holderId } : []));
+  const archivedAgain = [
+    ...[...companies, ...users].filter((each) => each.deletedAgain),
+    ...projects.filter((each) => each.archivedAgain),
+  ].map(({ id }) => id);
   const json = {
     ...mistakes,
     projects: mistakes.projects.map(({ id, archivedAt, assignments, ofArchivedUsers }) => ({
@@ -108,21 +111,23 @@ function planOf(context: Context, { companies = [], projects = [], users = [] }:
       refused.map(({ id, holderId }) => ({ USER: id, HOLDER: holderId })),
     ),
     ...listing(
-      'Projects that are left alone, because they were archived again after --until',
-      archivedAgain.map((id) => ({ PROJECT: id })),
+      'Companies, users and projects that are left alone, because they were archived again after --until',
+      archivedAgain.map((id) => ({ ID: id })),
     ),
   ];
   if (Object.values(mistakes).every(({ length }) => length === 0)) {
-    const verdict = taken.length + archivedAgain.length > 0 ? 'There is nothing else' : `${ifNone}: there is nothing`;
+    const leavesSome = taken.length + archivedAgain.length > 0;
+    if (leavesSome) process.exitCode = 1;
+    const verdict = leavesSome ? 'There is nothing else' : `${ifNone}: there is nothing`;
     return { json, text: [...leftOut(taken), `${verdict} to undo.`] };
   }
 
   const text = [
-    ...listing('Companies to bring back', companies.map(deletionRow)),
+    ...listing('Companies to bring back', mistakes.companies.map(deletionRow)),
     ...listing('Users to bring back, with their assignments', mistakes.users.map(deletionRow)),
     ...listing('Projects whose assignments to restore', mistakes.projects.map(projectRow)),
     ...leftOut(taken),
-    ...doubtsAbout([...companies, ...mistakes.users]),
+    ...doubtsAbout([...mistakes.companies, ...mistakes.users]),
   ];
   async function run(pace: Pace) {
     const { restored, refused } = await undo(context, pace, mistakes).catch((cause: unknown) => {

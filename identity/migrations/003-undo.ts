@@ -4,6 +4,10 @@ export const undoColumns = `
 ALTER TABLE identity.companies ADD IF NOT EXISTS status_after_undo text;
 ALTER TABLE identity.users ADD IF NOT EXISTS status_after_undo text;
 
+-- Of an Archived row: the time of the newest deletion that found it Archived already.
+ALTER TABLE identity.companies ADD IF NOT EXISTS deleted_again_at timestamptz;
+ALTER TABLE identity.users ADD IF NOT EXISTS deleted_again_at timestamptz;
+
 -- The time of a project's last archiving, and the version and time up to which an operator has undone them.
 -- From here on, a project that has only had events without a version has the version -1.
 ALTER TABLE identity.project_versions

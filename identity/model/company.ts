@@ -22,6 +22,7 @@ const columns = {
   updated_by: 'uuid?',
   deleted_at: 'timestamptz?',
   status_after_undo: 'text?',
+  deleted_again_at: 'timestamptz?',
 } as const;
 
 export const companies = table({ name, key: 'id', columns });

@@ -22,6 +22,7 @@ const changeable = {
   updated_by: 'uuid?',
   deleted_at: 'timestamptz?',
   status_after_undo: 'text?',
+  deleted_again_at: 'timestamptz?',
 } as const;
 const columns = { ...changeable, external_talent_user_id: 'uuid?', company_id: 'uuid?', type: 'text' } as const;
 

@@ -20,9 +20,9 @@ export function blockEarly(
 ): Decision<Account, DomainEvent> {
   if (!account) return { outcome: 'skipped-unknown-user' };
   const { status } = account.user;
-  if (status === 'Archived') return { outcome: 'no-op' };
-
   const user = { ...account.user, talent_block_version: payload.Version, updated_by: SERVICE_ID };
+  if (status === 'Archived')
+    return { outcome: 'no-op', state: { ...account, user: { ...user, status_after_undo: 'Blocked' } } };
   if (status === 'Blocked') return { outcome: 'no-op', state: { ...account, user } };
   const blocked = block({ ...account, user: { ...user, status_before_early_block: status } }, 'TalentBlocked', time);
   return { outcome: 'status-changed', state: blocked, events: blocked.events };

@@ -8,6 +8,7 @@ import type { SyncResult } from './sync-state.ts';
 import { TextCleaner } from './text.ts';
 import {
   ARCHIVED_IS_FINAL,
+  deletedAgain,
   companyDependency,
   rejected,
   syncStamp,
@@ -95,6 +96,7 @@ function applySnapshot(event: TenantSnapshot, view: TenantView, { companyTypes }
     version: view.versionFloor,
     deleted_at: null,
     status_after_undo: null,
+    deleted_again_at: null,
   };
   const draft = announce(
     moveCompany({ company: pending, events: [{ type: 'CompanyCreated', companyId: Id }] }, move, event.time),
@@ -112,6 +114,8 @@ function applySnapshot(event: TenantSnapshot, view: TenantView, { companyTypes }
 function moveCompany(draft: Draft, move: Move, at: Date): Draft {
   const { id, status: from, suspend_reason, deleted_at, version } = draft.company;
   const to = STATUS_AFTER[move];
+  if (from === 'Archived' && move === 'delete')
+    return { ...draft, company: { ...draft.company, ...deletedAgain(draft.company, at) } };
   if (from === to) return draft;
   if (from === 'Archived') return { ...draft, company: { ...draft.company, status_after_undo: to } };
   const signals = from === 'Active' && to === 'Suspended';

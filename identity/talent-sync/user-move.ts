@@ -1,7 +1,7 @@
 import { announce, announceAccess, archive, block, unblock, type Account } from '../model/user-lifecycle.ts';
 import type { User } from '../model/user.ts';
 import type { Move, UserEvent } from './contracts.ts';
-import { ARCHIVED_IS_FINAL, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
+import { ARCHIVED_IS_FINAL, deletedAgain, LOCAL_BLOCK_LIFTED } from './verdicts.ts';
 
 /** Moves a user's status as Talent asks, adding to `warnings`. Returns the same account if nothing moves. */
 export function moveUser(
@@ -33,8 +33,9 @@ export function moveUser(
 }
 
 /** What an event that asks for `move` leaves on the row, whether or not the status moves. */
-export function noteMove(user: User, move: Move, { payload }: UserEvent): Partial<User> | undefined {
+export function noteMove(user: User, move: Move, { payload, time }: UserEvent): Partial<User> | undefined {
   if (user.status !== 'Archived') return move === 'block' ? { status_before_early_block: null } : undefined;
+  if (move === 'delete') return deletedAgain(user, time);
   // Archived is final, but an undo must not bring back a user whom Talent has blocked meanwhile as unblocked.
   if (move === 'block') return { status_after_undo: 'Blocked', status_before_early_block: null };
   const isTalentsBlock =

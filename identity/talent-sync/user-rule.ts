@@ -143,6 +143,7 @@ function register(
       access_version: start.version,
       deleted_at: null,
       status_after_undo: null,
+      deleted_again_at: null,
       ...profile,
     },
     sessions: [],
@@ -177,7 +178,7 @@ function rejectButEndAccess(
   const user = { ...account.user, updated_by: SERVICE_ID, ...remembered };
   const stamped = { ...account, user };
   const moved = moveUser(stamped, move, event, false, warnings);
-  if (account.user.status === 'Archived' && isNewestBlock)
+  if (account.user.status === 'Archived' && (isNewestBlock || move === 'delete'))
     return { ...rejection, warnings, state: { ...rejection.state, account: stamped } };
   const isNews = isNewestBlock || account.user.status_before_early_block !== null;
   if (moved === stamped && !(isNews && user.status === 'Blocked')) return { ...rejection, warnings };

@@ -32,3 +32,8 @@ export function waitingForCompany(tenantId: string) {
 export function syncStamp({ payload, time }: TalentEvent) {
   return { replica_version: payload.Version, last_synced_at: time, updated_by: SERVICE_ID };
 }
+
+/** What a deletion leaves on a row that is Archived already, so that undoing an earlier one does not undo it too. */
+export function deletedAgain({ deleted_again_at: last }: { deleted_again_at: Date | null }, at: Date) {
+  return { deleted_again_at: last && last > at ? last : at };
+}

@@ -49,6 +49,26 @@ test('a block takes effect at once, outlasts the older events, and is published 
   expect((await sync.row('users', Id)).status).toBe('Active');
 });
 
+test("PIN's block of a user who is blocked early outlasts the unblock in the backlog", async () => {
+  const { Id } = await sync.user(tenantId);
+  const before = { CreatedAt: '2026-03-01T00:00:00Z' };
+  const backlog = [userBlocked({ Id, Version: 2 }, before), userUnblocked({ Id, Version: 3 }, before)];
+  await blocks.run(...backlog);
+  const blockInPin = () => blockUser(contextOf(sync.engine, null as never), Id, { reason: 'CareIntervention' });
+  expect([await blockInPin(), await blockInPin()]).toMatchObject([{ changed: true }, { changed: false }]);
+  await sync.run(...backlog);
+  expect(await sync.row('users', Id)).toMatchObject({ status: 'Blocked', block_reason: 'CareIntervention' });
+});
+
+test('an undo that comes before the sync has caught up leaves a user blocked', async () => {
+  const { Id } = await sync.user(tenantId);
+  await sync.run(userDeleted({ Id, Version: 2 }));
+  expect(await blocks.run(userBlocked({ Id, Version: 3 }))).toMatchObject({ outcomes: ['no-op'], events: [] });
+  await sync.cli(['undo', 'user', Id, '--yes']);
+  expect((await sync.run()).users.map(kind)).toEqual(['user-blocked', 'user-upserted']);
+  expect((await sync.row('users', Id)).status).toBe('Blocked');
+});
+
 test('other records leave no trace, and nothing waits or is dead-lettered', async () => {
   const user = await sync.user(tenantId);
   const Id = randomUUID();

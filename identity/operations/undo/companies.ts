@@ -21,7 +21,8 @@ export async function undoCompanies(sql: Sql, config: Context['config'], page: r
   const restored = archived.map((company) => {
     const status = company.status_after_undo ?? planned.get(company.id)!;
     const suspend_reason = status === 'Suspended' ? (company.suspend_reason ?? 'TalentBlocked') : null;
-    return { ...company, status, suspend_reason, status_after_undo: null, deleted_at: null, updated_by: SERVICE_ID };
+    const undeleted = { status_after_undo: null, deleted_at: null, deleted_again_at: null };
+    return { ...company, ...undeleted, status, suspend_reason, updated_by: SERVICE_ID };
   });
   await companies.update(sql, restored);
   const ids = restored.map(({ id }) => id);

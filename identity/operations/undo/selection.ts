@@ -14,6 +14,8 @@ export interface Deletion {
   readonly inferred: boolean;
   /** That writer has also passed over a later event from Talent, which may have been a block. */
   readonly passedOver: boolean;
+  /** Talent has deleted it again after the span. */
+  readonly deletedAgain: boolean;
 }
 
 /** A span leaves out what Talent does not know, such as an account that a merge has retired. */
@@ -23,6 +25,7 @@ export const selectDeleted = (talentId: string) => `stored.status = 'Archived' A
 )`;
 
 export const DELETION_COLUMNS = `stored.id, deleted_at AS "deletedAt", status_after_undo IS NULL AS inferred,
-  status_after_undo IS NULL AND (last_synced_at > deleted_at) IS TRUE AS "passedOver"`;
+  status_after_undo IS NULL AND (last_synced_at > deleted_at) IS TRUE AS "passedOver",
+  (deleted_again_at >= $3::timestamptz) IS TRUE AS "deletedAgain"`;
 
 export const valuesOf = ({ id, since, until }: Selection) => [id ?? null, since ?? null, until ?? null];

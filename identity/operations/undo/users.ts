@@ -23,12 +23,12 @@ export function findDeletedUsers(sql: Sql, selection: Selection): Promise<UserDe
        SELECT user_id AS id FROM identity.refresh_sessions WHERE user_id IN (SELECT id FROM chosen WHERE inferred)
        UNION SELECT user_id FROM identity.user_block_audit WHERE user_id IN (SELECT id FROM chosen WHERE inferred)
      )
-     SELECT id, "deletedAt", inferred, "passedOver",
+     SELECT id, "deletedAt", inferred, "passedOver", "deletedAgain",
        coalesce(status_after_undo, CASE WHEN block_reason IS NOT NULL THEN 'Blocked'
          WHEN last_sign_in_at IS NOT NULL OR once_active.id IS NOT NULL THEN 'Active' ELSE 'Invited' END) AS status,
        coalesce(
          (SELECT id FROM identity.users WHERE phone_number = chosen.phone_number AND status <> 'Archived'),
-         nullif(first_value(id) OVER (PARTITION BY phone_number ORDER BY "deletedAt" DESC, id), id)
+         nullif(first_value(id) OVER (PARTITION BY phone_number, "deletedAgain" ORDER BY "deletedAt" DESC, id), id)
        ) AS "holderId"
      FROM chosen LEFT JOIN once_active USING (id) ORDER BY "deletedAt" DESC, id`,
     valuesOf(selection),
@@ -68,6 +68,7 @@ function revived(user: User, plannedStatus: string, rejectedVersion: bigint | un
     replica_version: isRejectedLater ? rejectedVersion : user.replica_version,
     status_after_undo: null,
     deleted_at: null,
+    deleted_again_at: null,
     updated_by: SERVICE_ID,
   };
 }

@@ -91,6 +91,17 @@ describe('a user', () => {
     expect([await statusOf('users', user.Id), await w.letterStatuses(user.Id)]).toEqual(['Invited', ['superseded']]);
   });
 
+  test('who took over a Talent id in a merge comes back, and the retired account does not', async () => {
+    const { Id, TenantId } = await w.user();
+    const holder = await w.investor(events.newUser('').PhoneNumber);
+    await json(w.cli(['user', 'retire', Id, '--yes', '--json']));
+    await json(w.cli(['user', 'link', holder, '--talent-id', Id, '--company', TenantId, '--yes', '--json']));
+    await w.run(events.userDeleted({ Id, Version: 2 }));
+    await undo('user', Id);
+    expect([await statusOf('users', Id), await statusOf('users', holder)]).toEqual(['Archived', 'Active']);
+    await published();
+  });
+
   test('whose phone is taken is refused, with the id of its holder', async () => {
     const user = await w.user();
     await w.run(events.userDeleted({ Id: user.Id, Version: 2 }));
@@ -246,6 +257,25 @@ describe('deletions', () => {
     );
     expect(statuses).toEqual(['Archived', 'Invited', 'Archived', 'Archived', 'Archived', 'Invited']);
     expect(await Promise.all(grants.map((id) => statusOf('role_assignments', id)))).toEqual(['Active', 'Revoked']);
+    await published();
+  });
+
+  test('that Talent has repeated after the span stay, and the exit code says so', async () => {
+    const [user, anonymised] = [await w.user(), await w.user()];
+    for (const [day, Version] of [
+      [15, 2],
+      [17, 3],
+    ]) {
+      await deleteOn(day, user, Version);
+      await w.run(
+        events.tenantDeleted({ Id: user.TenantId, Version }, on(day)),
+        events.userUpserted({ ...anonymised, Version, Status: 'Deleted', FullName: null }, on(day)),
+      );
+    }
+    const { code, stdout } = await w.cli(['undo', ...span(15, 16), '--yes', '--json']);
+    const { done, archivedAgain } = JSON.parse(stdout);
+    expect([code, done, archivedAgain.sort()]).toEqual([1, false, [user.TenantId, user.Id, anonymised.Id].sort()]);
+    expect(await undo(...span(15, 18))).toMatchObject({ restored: { companies: 1, users: 2 } });
     await published();
   });
 
