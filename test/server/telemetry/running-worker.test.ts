@@ -51,7 +51,7 @@ test('a worker answers while a frozen Postgres holds up its migrations, and is r
   expect(readiness).toMatchObject({ ready: false, phase: 'migrating', postgres: 'no answer within 2000 ms' });
   expect(samples).toMatchObject({
     'pin_stream_dependency_up{dependency="postgres"}': 0,
-    pin_stream_unreadable_metrics: 5,
+    pin_stream_unreadable_metrics: 7,
     talent_sync_dlq_total: 0,
   });
 
