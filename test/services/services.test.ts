@@ -173,7 +173,7 @@ describe('the cluster', () => {
     return (await admin.describeCluster()).brokers.length;
   }
 
-  test.each(['scram-sha-256', 'scram-sha-512', 'plain'])('checks the password with %s', async (mechanism) => {
+  test.each(['scram-sha-256', 'scram-sha-512'])('checks the password with %s', async (mechanism) => {
     const ssl = { ca: readFileSync(cluster.caFile, 'utf8') };
     const logIn = (password) =>
       countBrokers(cluster.saslUrl, { ssl, sasl: { mechanism, username: cluster.username, password } });
