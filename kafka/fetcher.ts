@@ -45,13 +45,14 @@ export class Fetcher {
   readonly #polling = { long: new Set<string>(), short: new Set<string>() };
   #isDue = false;
   #isRunning = false;
+  /** Begun by the first cursor, so that a fetcher that is never used keeps no process alive. */
+  #leaderChecks?: Promise<void>;
 
   /** A partition stops for good at a batch that needs more than `largest` bytes in one piece. */
   constructor(cluster: Cluster, backoff: Backoff, largest = Infinity) {
     this.#largest = largest;
     this.#cluster = cluster;
     this.#backoff = backoff;
-    void this.#checkLeaders();
   }
 
   /** A leader epoch or topic id in `start` is checked against the log before any record is delivered. */
@@ -71,6 +72,7 @@ export class Fetcher {
       },
     };
     this.#cursors.set(reading, cursor);
+    this.#leaderChecks ??= this.#checkLeaders();
     this.#schedule();
     return cursor;
   }

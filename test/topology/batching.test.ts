@@ -95,11 +95,12 @@ const TABLES = {
   'pin_stream.dead_letters': ['created_at', 'closed_at', 'failures'],
 };
 
+/** Assignments are published in the order of their ids, so these must sort after the random one of a new user. */
 const SIGN_IN_AND_GRANT = `
   INSERT INTO identity.refresh_sessions (id, user_id, status)
   SELECT id, id, 'Active' FROM identity.users WHERE status IN ('Invited', 'Active') ON CONFLICT DO NOTHING;
   INSERT INTO identity.role_assignments (id, user_id, role_id, company_id, scope_type, project_id, status, granted_at)
-  SELECT ('ff' || substr(md5(u.id::text || n), 3))::uuid, u.id, r.id, u.company_id, 'Project', ('00000003' || substr(u.id::text, 9, 27) || n)::uuid, 'Active', 'epoch'
+  SELECT ('ffffffff' || substr(md5(u.id::text || n), 9))::uuid, u.id, r.id, u.company_id, 'Project', ('00000003' || substr(u.id::text, 9, 27) || n)::uuid, 'Active', 'epoch'
   FROM identity.users u, identity.roles r, generate_series(0, 2) n WHERE u.status <> 'Archived' ON CONFLICT DO NOTHING`;
 
 async function resultOf(history: build.TestEvent[][], tuning: { maxEvents: number; concurrency: number }) {

@@ -86,7 +86,7 @@ test('a pause holds running and later workers and their waiting events, but no o
   await until('the waiting user', () => db.count('identity.users'));
   expect(await db.count('identity.companies')).toBe(2);
   await expectSum(started, 0);
-  expect(await db.rows('SELECT action FROM pin_stream.audit ORDER BY id')).toEqual([
+  expect(await db.rows('SELECT action FROM pin_stream.audit ORDER BY started_at')).toEqual([
     { action: expect.stringContaining('Ask +7***4567') },
     { action: expect.stringContaining('resume talent-sync') },
   ]);
