@@ -50,7 +50,9 @@ interface FoundIndex {
   readonly columns: string[];
 }
 
-const INDEXES = `SELECT relname AS name, indisunique AND indisvalid AS "isUnique", pg_get_expr(indpred, indrelid) AS condition, ARRAY(
+/** Postgres gives no text for the condition of an index whose table a restore has just replaced. */
+const CONDITION = `CASE WHEN indpred IS NOT NULL THEN coalesce(pg_get_expr(indpred, indrelid), 'unknown') END`;
+const INDEXES = `SELECT relname AS name, indisunique AND indisvalid AS "isUnique", ${CONDITION} AS condition, ARRAY(
   SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND (
     attnum = ANY(indkey[0:indnkeyatts - 1]) OR indexprs IS NOT NULL AND attnum IN (
       SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid

@@ -121,6 +121,17 @@ describe('after a restore', () => {
   });
 
   test.each([
+    ['CONCURRENCY_CONFLICT', 1, 0],
+    ['CONCURRENCY_CONFLICT', 0, 1],
+    ['HANDLER_FAILED', 1, 1],
+  ])('a stray DLQ record of %s, with %i restores, makes %i violations', (code, restores, violations) => {
+    const history = { ...soundHistory(), restores };
+    const [first] = history.actual.dlq;
+    history.actual.dlq.push({ ...first, headers: { ...first.headers, 'x-dlq-error-code': code, 'x-original-offset': '99' } });
+    expect(check(history)['same-dead-letters']).toHaveLength(violations);
+  });
+
+  test.each([
     ['nothing-lost', /was never published/, ({ history }) => history.withheld.clear()],
     ['nothing-doubled', /should not have been published/, ({ history }) => (history.restores = 0)],
     [

@@ -23,11 +23,11 @@ const LETTERS = `SELECT pipeline || '/' || record_partition || '@' || record_off
 export async function readDatabase(db: ScratchDatabase): Promise<Pick<Effects, 'tables' | 'letters' | 'inbox'>> {
   const tables: Effects['tables'] = {};
   for (const [name, query] of Object.entries(TABLES)) tables[name] = (await db.rows(query)).map(withTimesAsText);
-  return { tables, letters: await db.rows(LETTERS), inbox: await readMarks(db, 'pin_stream.inbox') };
+  return { tables, letters: await db.rows(LETTERS), inbox: await readMarks(db) };
 }
 
-export async function readMarks(db: ScratchDatabase, table: string): Promise<Set<string>> {
-  return new Set((await db.rows(`SELECT replace(id::text, '-', '') AS id FROM ${table}`)).map(({ id }) => id));
+async function readMarks(db: ScratchDatabase): Promise<Set<string>> {
+  return new Set((await db.rows(`SELECT replace(id::text, '-', '') AS id FROM pin_stream.inbox`)).map(({ id }) => id));
 }
 
 export async function readReplicas(db: ScratchDatabase): Promise<Record<string, Row[]>> {
@@ -69,8 +69,8 @@ export async function addPinUsers(db: ScratchDatabase, userIds: string[]): Promi
 
 /**
  * From now on, each DLQ row that commits to the outbox leaves a row in `dlq_rows`, and each event that is handled while
- * identity recovers leaves one in `withheld`. A restore takes both tables back along with what they record. An older
- * version's schema may have no recoveries.
+ * identity recovers leaves one in `withheld` for each of its topologies that has noticed the restore. A restore takes
+ * both tables back along with what they record. An older version's schema may have no recoveries.
  */
 export async function watchWrites(db: ScratchDatabase): Promise<void> {
   const noteWithheld = (table: string) => `CREATE TRIGGER note_withheld AFTER INSERT ON pin_stream.${table}
@@ -80,11 +80,11 @@ export async function watchWrites(db: ScratchDatabase): Promise<void> {
       AS 'BEGIN INSERT INTO dlq_rows DEFAULT VALUES; RETURN NULL; END';
     CREATE TRIGGER note_dlq_row AFTER INSERT ON pin_stream.outbox_bundles
       FOR EACH ROW WHEN (NEW.dead_letter) EXECUTE FUNCTION note_dlq_row();
-    CREATE TABLE withheld (id uuid);
+    CREATE TABLE withheld (mark text);
     CREATE FUNCTION note_withheld() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
       IF to_regclass('pin_stream.recoveries') IS NULL THEN RETURN NULL; END IF;
-      INSERT INTO withheld SELECT id FROM added
-      WHERE EXISTS (SELECT FROM pin_stream.recoveries WHERE topology IN ('talent-sync', 'chessboard-scopes'));
+      INSERT INTO withheld SELECT recovery.topology || ' ' || replace(added.id::text, '-', '')
+      FROM added, pin_stream.recoveries AS recovery WHERE recovery.topology IN ('talent-sync', 'chessboard-scopes');
       RETURN NULL;
     END $$;
     ${noteWithheld('inbox')}; ${noteWithheld('dead_letters')}`);

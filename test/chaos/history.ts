@@ -42,7 +42,7 @@ export interface History {
   counters: Row[];
   accounts: Row[];
   restores: number;
-  /** The inbox marks and dead letters' ids that the final database got while identity was recovering. */
+  /** The inbox marks and dead letters' ids that the final database got in a recovery, after the topology's name. */
   withheld: Set<string>;
   /** DLQ rows that the final database ever had in its outbox. In Kafka, a second one looks like a harmless repeat. */
   dlqRowsWritten: number;

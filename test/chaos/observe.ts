@@ -7,7 +7,7 @@ import { ACCESS, COMPANIES, USERS } from '../../identity/topics.ts';
 import { inboxId } from '../../state/inbox.ts';
 import type { Deployment } from '../support/deployment.ts';
 import { until } from '../support/until.ts';
-import { readDatabase, readMarks, readReplicas } from './database.ts';
+import { readDatabase, readReplicas } from './database.ts';
 import type { Message, Row } from './history.ts';
 import type { Operator } from './operator.ts';
 import { isTalentBlock } from './overtaken.ts';
@@ -66,7 +66,7 @@ export async function observe(
     replicas: { ...replicas, [gatewayUsers.name]: gateway },
     counters: await db.rows('SELECT * FROM counters'),
     accounts: await db.rows('SELECT * FROM accounts'),
-    withheld: await readMarks(db, 'withheld'),
+    withheld: new Set<string>((await db.rows('TABLE withheld')).map(({ mark }) => mark)),
     dlqRowsWritten: await db.count('dlq_rows'),
     unsentEvents: await db.count('pin_stream.outbox'),
     offsets: await until("the groups' offsets", () => Promise.all(readings.map(readOffsets))),

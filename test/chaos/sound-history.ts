@@ -1,7 +1,8 @@
 /** Histories with no violation, for the checkers' tests to doctor. */
 import { USERS } from '../../identity/topics.ts';
+import { withheldMark } from './checkers/withheld.ts';
 import type { History, Row, Sent } from './history.ts';
-import { markOf, modelEffects } from './reference/model.ts';
+import { modelEffects } from './reference/model.ts';
 import { planStream } from './stream.ts';
 import { TICKS } from './workloads/counters.ts';
 import { TRANSFERS } from './workloads/transfers.ts';
@@ -79,7 +80,7 @@ export function restoredHistory() {
   const snapshot = { ...before, value: JSON.stringify({ ...JSON.parse(before.value), Status: 'Blocked' }) };
 
   history.restores = 1;
-  history.withheld.add(markOf(input.find(({ headers }) => headers.MessageId === block.headers.CorrelationId)!));
+  history.withheld.add(withheldMark(input.find(({ headers }) => headers.MessageId === block.headers.CorrelationId)!));
   actual.published.splice(actual.published.indexOf(block), 1);
   announce(history, block, RAISED + 1);
   announce(history, snapshot, RAISED + 2);

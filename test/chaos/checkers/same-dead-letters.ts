@@ -1,4 +1,5 @@
 import type { History, Row, Sent } from '../history.ts';
+import { TRANSFERS } from '../workloads/transfers.ts';
 import { differences } from './differences.ts';
 
 /** Leaves out the reason, which is prose, and identical repeats, which the relay may send. */
@@ -13,8 +14,13 @@ function distinct(records: Sent[]): Row[] {
   return [...new Map(rows.map((row) => [JSON.stringify(row), row])).values()];
 }
 
+/** `pg_restore --clean` deadlocks with workers. The restore takes such a letter back, but not its record in Kafka. */
+const lostToRestore = ({ headers }: Sent) =>
+  headers['x-dlq-error-code'] === 'CONCURRENCY_CONFLICT' && headers['x-source-topic'] !== TRANSFERS;
+
 /** The bad records and no others are dead letters, in Postgres and in Kafka, with their codes and their content. */
-export function* sameDeadLetters({ actual, expected }: History) {
+export function* sameDeadLetters({ actual, expected, restores }: History) {
+  const records = actual.dlq.filter((record) => !(restores > 0 && lostToRestore(record)));
   yield* differences('dead letter', actual.letters, expected.letters);
-  yield* differences('DLQ record', distinct(actual.dlq), distinct(expected.dlq));
+  yield* differences('DLQ record', distinct(records), distinct(expected.dlq));
 }
