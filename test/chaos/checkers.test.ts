@@ -127,7 +127,10 @@ describe('after a restore', () => {
   ])('a stray DLQ record of %s, with %i restores, makes %i violations', (code, restores, violations) => {
     const history = { ...soundHistory(), restores };
     const [first] = history.actual.dlq;
-    history.actual.dlq.push({ ...first, headers: { ...first.headers, 'x-dlq-error-code': code, 'x-original-offset': '99' } });
+    history.actual.dlq.push({
+      ...first,
+      headers: { ...first.headers, 'x-dlq-error-code': code, 'x-original-offset': '99' },
+    });
     expect(check(history)['same-dead-letters']).toHaveLength(violations);
   });
 

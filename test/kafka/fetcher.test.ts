@@ -1,5 +1,7 @@
 import { KafkaAdmin } from '../../kafka/admin.ts';
+import { Cluster } from '../../kafka/cluster.ts';
 import { kafkaConnection } from '../../kafka/connection.ts';
+import { Fetcher } from '../../kafka/fetcher.ts';
 import { connectKafka, uniqueName } from '../support/kafka.ts';
 import { until } from '../support/until.ts';
 import { openReading } from './open-reading.ts';
@@ -31,6 +33,15 @@ async function makeAgain(topic, values) {
   await until('a new topic', async () => (await admin.createTopics([topic], { partitions: 1 })).length === 1);
   await send(topic, values);
 }
+
+test('a fetcher with no cursor has no timer that would keep the process alive', async () => {
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+  const cluster = new Cluster(kafkaConnection(kafka.brokers, {}));
+  const before = timers();
+  void new Fetcher(cluster, { min: 50, max: 200 });
+  expect(timers()).toBe(before);
+  await cluster.close();
+});
 
 test("a position has the leader epoch and the topic's id, and a reading goes on from it with no jump", async () => {
   const { topic, start, reading } = await readNewTopic('ab');

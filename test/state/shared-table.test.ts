@@ -2,12 +2,14 @@ import { readFileSync } from 'node:fs';
 import { Database } from '../../core/database.ts';
 import { builtInTopologies } from '../../identity/topologies.ts';
 import { migrate } from '../../state/migrate.ts';
+import { fitOf } from '../../state/shared-table.ts';
 import { resolveConfig } from '../../topology/config/config.ts';
 import { callCli } from '../support/cli-in-process.ts';
 import { runCli } from '../support/cli.ts';
 import { createDatabase, type ScratchDatabase } from '../support/database.ts';
 import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userDeleted, userUpserted } from '../support/events.ts';
+import { begin, blocked } from '../support/locks.ts';
 
 const EXISTING_TABLES = readFileSync(new URL('../fixtures/existing-identity-tables.sql', import.meta.url), 'utf8');
 const REFUSAL = 'The existing tables do not fit, and nothing was changed.';
@@ -141,4 +143,17 @@ test('migrate and run name every fault in one line', async () => {
   );
   expect(results).toMatchObject(Array(4).fill({ code: 2, stdout: '', stderr }));
   await expectUntouched();
+});
+
+test('a table that a restore replaces during the check is no misfit', async () => {
+  await existing('');
+  await migrate(database, migrations);
+  const users = migrations.flatMap((each) => each.sharedTables ?? []).find(({ name }) => name === 'identity.users');
+  const restore = await begin(db, 'ALTER TABLE identity.users RENAME TO replaced');
+  const fit = fitOf(database, users, false);
+  await blocked(db, 1);
+  await restore.run('CREATE TABLE identity.users (LIKE identity.replaced INCLUDING ALL)');
+  await restore.run('DROP TABLE identity.replaced CASCADE');
+  await restore.commit();
+  expect((await fit).faults).toEqual([]);
 });
