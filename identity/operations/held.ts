@@ -62,8 +62,8 @@ const READERS: Record<
       at: it.BlockedAt,
     })),
   'pin.identity.company-suspended': z
-    .object({ CompanyId: z.string(), Version })
-    .transform((it) => ({ id: it.CompanyId, version: it.Version, status: 'Suspended' })),
+    .object({ CompanyId: z.string(), Version, SuspendedAt: time })
+    .transform((it) => ({ id: it.CompanyId, version: it.Version, status: 'Suspended', at: it.SuspendedAt })),
   // Its CompanyId says where the change was, and nothing of what the user holds.
   'pin.identity.user-access-changed': z
     .object({ UserId: z.string(), Version, ActiveAssignments: z.array(z.unknown()) })

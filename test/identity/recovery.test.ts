@@ -368,6 +368,14 @@ test('chessboard alone publishes only access, and gives none back to an archived
   await relay(outbox);
 });
 
+test('a suspension that one recovery announced, and Talent has lifted, is not repeated by the next', async () => {
+  await unseen(() => world.send([events.tenantUnblocked({ Id: renamed, Version: 3 }, { CreatedAt: PAST })]))(users[0]);
+  await recover();
+  await relay();
+  expect(await world.row('companies', renamed)).toMatchObject({ status: 'Active' });
+  expect(JSON.parse(eventsOf((await readTopics()).companies, renamed).at(-1)!.value!).Status).toBe('Active');
+});
+
 test('after the same backup again, versions pass all that was published, even what is ahead of the clock', async () => {
   const ahead = Date.now() * 2;
   const { Id } = users['nothing happened'];
