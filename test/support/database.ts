@@ -16,7 +16,8 @@ export async function createDatabase(serverUrl = sharedUrl('postgres')) {
   const name = `test_${randomBytes(6).toString('hex')}`;
   await administer(serverUrl, `CREATE DATABASE ${name} TEMPLATE template0`);
   const url = new URL(name, serverUrl).href;
-  const pool = new pg.Pool({ connectionString: url, allowExitOnIdle: true });
+  // Each gate of a test holds a connection.
+  const pool = new pg.Pool({ connectionString: url, max: 20, allowExitOnIdle: true });
   // Tests stop servers and cut connections on purpose; a query that is hit still rejects.
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 
