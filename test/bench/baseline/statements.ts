@@ -21,11 +21,12 @@ const assignments = (columns: string[]) => columns.map((column) => `${column} = 
 
 const COMPANY_FIXED = words('id external_talent_tenant_id type slug');
 const COMPANY_CHANGING = words(`name logo_file_id legal_name inn kpp ogrn legal_address status suspend_reason
-  replica_version last_synced_at version updated_by deleted_at`);
+  replica_version last_synced_at version updated_by deleted_at status_after_undo deleted_again_at`);
 const COMPANY = [...COMPANY_FIXED, ...COMPANY_CHANGING];
 const USER_FIXED = words('id external_talent_user_id company_id type');
 const USER_CHANGING = words(`first_name last_name middle_name phone_number email email_confirmed_at status block_reason
-  blocked_at replica_version last_synced_at version access_version updated_by deleted_at`);
+  blocked_at replica_version last_synced_at version access_version updated_by deleted_at talent_block_version
+  status_before_early_block status_after_undo deleted_again_at`);
 const USER = [...USER_FIXED, ...USER_CHANGING];
 
 /** Yields no row for a duplicate. */
