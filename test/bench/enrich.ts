@@ -1,10 +1,11 @@
+import { once } from 'node:events';
+import { Worker as Thread } from 'node:worker_threads';
 import { pause } from '../../core/backoff.ts';
 import { startWorker } from '../../index.ts';
 import type { Scratch } from '../../load/scratch.ts';
 import { administer } from '../support/database.ts';
 import { sourceOfExample } from '../support/example.ts';
 import { connectKafka } from '../support/kafka.ts';
-import { startPriceService } from '../support/price-service.ts';
 
 export const CALL_MS = 20;
 /** Enough for about six seconds at either setting. */
@@ -15,12 +16,13 @@ export async function runEnrich(scratch: Scratch, calls: number): Promise<number
   const events = calls * EVENTS_PER_CALL_IN_FLIGHT;
   const [topic, group] = [`${scratch.name}.lines`, `${scratch.name}.prices`];
   const { brokers } = scratch.servers;
-  const [url, service, kafka] = await Promise.all([
+  const thread = new Thread(new URL('price-thread.ts', import.meta.url), { workerData: { delay: CALL_MS } });
+  scratch.defer('the price service', () => thread.terminate());
+  const [url, [service], kafka] = await Promise.all([
     scratch.createDatabase(),
-    startPriceService({ delay: CALL_MS }),
+    once(thread, 'message'),
     connectKafka(brokers),
   ]);
-  scratch.defer('the price service', async () => service.stop());
   await scratch.createTopics([topic]);
   const lines = Array.from({ length: events }, (_, n) => ({
     key: `L-${n}`,
@@ -33,7 +35,7 @@ export async function runEnrich(scratch: Scratch, calls: number): Promise<number
     topologies: [(await import(sourceOfExample('prices/prices.ts'))).default],
     config: {
       topics: { 'shop.lines.v1': { name: topic } },
-      topologies: { prices: { group, service: service.url, calls } },
+      topologies: { prices: { group, service, calls } },
     },
     env: { DATABASE_URL: url, KAFKA_BROKERS: brokers, HTTP_PORT: '0', LOG_LEVEL: 'error' },
   });
