@@ -45,8 +45,7 @@ export class Fetcher {
   readonly #polling = { long: new Set<string>(), short: new Set<string>() };
   #isDue = false;
   #isRunning = false;
-  /** Begun by the first cursor, so that a fetcher that is never used keeps no process alive. */
-  #leaderChecks?: Promise<void>;
+  #checksLeaders = false;
 
   /** A partition stops for good at a batch that needs more than `largest` bytes in one piece. */
   constructor(cluster: Cluster, backoff: Backoff, largest = Infinity) {
@@ -72,7 +71,8 @@ export class Fetcher {
       },
     };
     this.#cursors.set(reading, cursor);
-    this.#leaderChecks ??= this.#checkLeaders();
+    // Not before, so that a fetcher that is never used keeps no process alive.
+    if (!this.#checksLeaders) void this.#checkLeaders();
     this.#schedule();
     return cursor;
   }
@@ -166,6 +166,7 @@ export class Fetcher {
   }
 
   async #checkLeaders(): Promise<void> {
+    this.#checksLeaders = true;
     const { closed } = this.#cluster;
     while (!closed.aborted) {
       await pause(LEADER_CHECK_INTERVAL, closed);

@@ -34,13 +34,13 @@ async function makeAgain(topic, values) {
   await send(topic, values);
 }
 
-test('a fetcher with no cursor has no timer that would keep the process alive', async () => {
+test('a fetcher with no cursor has no timer that would keep the process alive', () => {
   const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
   const cluster = new Cluster(kafkaConnection(kafka.brokers, {}));
   const before = timers();
-  void new Fetcher(cluster, { min: 50, max: 200 });
+  new Fetcher(cluster, { min: 50, max: 200 });
   expect(timers()).toBe(before);
-  await cluster.close();
+  cluster.close();
 });
 
 test("a position has the leader epoch and the topic's id, and a reading goes on from it with no jump", async () => {
