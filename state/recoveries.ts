@@ -24,6 +24,11 @@ export async function holdRecovery(sql: Sql, topology: string): Promise<boolean>
   return (await sql.query('SELECT FROM pin_stream.recoveries WHERE topology = $1 FOR SHARE', [topology])).length > 0;
 }
 
+/** Takes no lock, so it may follow the locks of a batch. */
+export async function isRecovering(sql: Sql, topology: string): Promise<boolean> {
+  return (await sql.query('SELECT FROM pin_stream.recoveries WHERE topology = $1', [topology])).length > 0;
+}
+
 export async function markCaughtUp(sql: Sql, ids: readonly string[]): Promise<void> {
   await sql.query('UPDATE pin_stream.recoveries SET caught_up = true WHERE id = ANY($1::uuid[])', [ids]);
 }

@@ -33,7 +33,7 @@ export async function runChores(
       await recoveries.advance(keepers.filter((_, index) => !runners[index]?.paused));
       return RECOVERY_POLL_MS;
     }),
-    wakeWaitingEvents(engine, runners, retryOptions),
+    wakeWaitingEvents({ engine, runners, keepers }, retryOptions),
     fireTimers(engine, runners, keepers, retryOptions),
     holdForOutbox(engine, runners, retryOptions),
     pruneTables(engine, retryOptions),
@@ -41,14 +41,12 @@ export async function runChores(
   ]);
 }
 
-async function wakeWaitingEvents(
-  engine: Engine,
-  runners: readonly Runner[],
-  retryOptions: RetryOptions,
-): Promise<void> {
+/** Only after the comparison: in a restored database, waiting events would expire, or publish what is long outdated. */
+async function wakeWaitingEvents({ engine, runners, keepers }: Parts, retryOptions: RetryOptions): Promise<void> {
   const waker = new Waker(engine);
   await repeat('try waiting events', retryOptions, async () => {
-    const wakeable = runners.flatMap((runner) =>
+    const compared = runners.filter((_, index) => keepers[index]!.hasCompared);
+    const wakeable = compared.flatMap((runner) =>
       runner.topology.pipelines
         .filter((pipeline) => !runner.hold(pipeline))
         .map((pipeline) => ({ pipeline, maxEvents: runner.tuning.batch.maxEvents })),

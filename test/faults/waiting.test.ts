@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { Delivery } from '../../operators/delivery.ts';
 import { classifyFailure } from '../../core/failure.ts';
 import { tryWaitingEvents, Waker } from '../../topology/waker.ts';
+import { afterTest } from '../support/after-test.ts';
+import { createDeployment } from '../support/deployment.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
 import { begin, blocked, collide, gate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
@@ -223,4 +225,48 @@ test('G5: a waiting event is tried with the event that creates its aggregate, in
   await batch([opened({ Id: 'a', Version: 1 })]);
   expect((await takeOutbox()).map(({ body }) => body.balance)).toEqual([1, 11, 111, 1111]);
   expect(await db.count('pin_stream.waiting')).toBe(0);
+});
+
+test('G14: a waiting event publishes nothing if a recovery begins during its try', async () => {
+  const [{ batch, db, drain, history, takeOutbox }] = await start(1);
+  const { tenant, user } = tenantAndUser();
+  await batch([user]);
+  await batch([tenant]);
+  await takeOutbox();
+
+  const { open } = await gate(db, 'INSERT ON identity.users', { atCommit: false });
+  const tried = drain();
+  await blocked(db, 1);
+  await db.rows(`INSERT INTO pin_stream.recoveries (topology, requested) VALUES ('talent-sync', false)`);
+  await Promise.all([open(), tried]);
+  expect([history(user), await takeOutbox()]).toEqual([[WAITS, 'created'], []]);
+});
+
+test('G14: a worker tries no waiting event while it cannot compare its positions', async () => {
+  const { db, ...deployment } = await createDeployment({
+    partitions: 1,
+    config: { topologies: { 'talent-sync': { waitDelays: ['1h', '2h'] } } },
+  });
+  afterTest(() => deployment.close());
+  const worker = deployment.startWorker();
+  await deployment.produce([tenantAndUser().user]);
+  await deployment.settled();
+  const attempts = async () => (await db.rows('SELECT attempts FROM pin_stream.waiting'))[0].attempts;
+  // Each round of tries begins by taking the arrivals.
+  const nextRound = async () => {
+    await db.rows(`SELECT pin_stream.wake('nobody')`);
+    await until('a round of tries', async () => (await db.count('pin_stream.arrivals')) === 0);
+  };
+
+  await db.rows('ALTER TABLE pin_stream.positions RENAME TO elsewhere');
+  await until('the failure', () =>
+    worker.logs.some(({ msg, topology }) => msg === 'cannot check the positions' && topology === 'talent-sync'),
+  );
+  await nextRound().then(nextRound);
+  await db.rows(MAKE_DUE);
+  await nextRound().then(nextRound);
+  expect(await attempts()).toBe(0);
+
+  await db.rows('ALTER TABLE pin_stream.elsewhere RENAME TO positions');
+  await until('the attempt', async () => (await attempts()) === 1);
 });

@@ -1,10 +1,11 @@
 import type { Redis } from 'ioredis';
 import { withScans, type Database, type Sql } from '../../core/database.ts';
 import { UsageError } from '../../core/errors.ts';
-import { blameHandler } from '../../core/failure.ts';
+import { blameHandler, RaceError } from '../../core/failure.ts';
 import { byVersion, Delivery } from '../../operators/delivery.ts';
 import { isEmpty, writeBatch } from '../../sinks/postgres.ts';
 import { findInInbox, markInInbox } from '../../state/inbox.ts';
+import { isRecovering } from '../../state/recoveries.ts';
 import type { RedisMarks } from '../../state/redis-marks.ts';
 import { findScheduled } from '../../state/timers.ts';
 import type { ActivePipeline } from '../config/config.ts';
@@ -111,6 +112,10 @@ export class Attempt {
     await saveState();
     const withPositions = positions?.inRedis === false;
     await Promise.all([writeBatch(sql, pipeline, written, withPositions), withPositions && positions.save(sql)]);
+    // A batch with positions fails on those, which the beginning of a recovery moves.
+    const mayBeOutdated = !withPositions && written.outbox.length > 0;
+    if (mayBeOutdated && pipeline.withheldBy !== undefined && (await isRecovering(sql, pipeline.withheldBy)))
+      throw new RaceError('A recovery has begun meanwhile');
     this.#lap('save');
     return { decider, epoch: history.epoch, written };
   }

@@ -53,6 +53,11 @@ export class PositionKeeper {
     return this.halt ?? this.#failure ?? (this.recovery && RECOVERING) ?? unopened;
   }
 
+  /** Whether the store is known not to have gone back unnoticed, as of the last look. */
+  get hasCompared(): boolean {
+    return this.source.isMember && this.partitions.closed.length === 0 && this.#failure === undefined;
+  }
+
   /** Resolves once a look that began after this call has ended, well or not. */
   lookNow(): Promise<void> {
     this.#wake.abort(null);
