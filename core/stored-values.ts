@@ -62,10 +62,34 @@ types.setTypeParser(TIMESTAMPTZ_ARRAY, arrayOf(parseTime));
 for (const type of [JSON, JSONB]) types.setTypeParser(type, json.parse);
 for (const type of [JSON_ARRAY, JSONB_ARRAY]) types.setTypeParser(type, arrayOf(json.parse));
 
-/** A statement's parameter, with the values spelled out that pg would round or refuse. */
+/** A statement's parameter. pg would take several times as long to spell an array of texts or numbers. */
 export function toParameter(value: unknown): unknown {
+  return (Array.isArray(value) && simpleArray(value)) || exactly(value);
+}
+
+/** Spells out the values that pg would round or refuse. */
+function exactly(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return Object.is(value, -0) ? '-0' : value;
-  if (Array.isArray(value)) return value.map(toParameter);
+  if (Array.isArray(value)) return value.map(exactly);
   if (isDate(value)) return Number.isNaN(value.getTime()) ? value : spellLocalTime(value);
   return ArrayBuffer.isView(value) || 'toPostgres' in value ? value : { toPostgres: () => json.spell(value) };
+}
+
+/** Nothing if an element is of another kind. */
+function simpleArray(values: readonly unknown[]): string | undefined {
+  const elements: string[] = [];
+  for (const value of values) {
+    if (typeof value === 'string') elements.push(arrayElement(value));
+    else if (typeof value === 'number' || typeof value === 'bigint') elements.push(String(exactly(value)));
+    else if (value === null || value === undefined) elements.push('NULL');
+    else return undefined;
+  }
+  return `{${elements.join()}}`;
+}
+
+const NEEDS_ESCAPE = /["\\]/;
+
+export function arrayElement(text: string | null): string {
+  if (text === null) return 'NULL';
+  return `"${NEEDS_ESCAPE.test(text) ? text.replace(/["\\]/g, '\\$&') : text}"`;
 }

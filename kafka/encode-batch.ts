@@ -100,7 +100,9 @@ function writeStored(start: number, { bytes, headersStart, valueStart, end }: St
       if (byte === BACKSLASH || from >= valueStart) return undefined;
       out[at++] = byte;
     }
-    at = prefixLength(lengthAt, lengthAt + 1, at);
+    const length = at - lengthAt - 1;
+    if (length <= LARGEST_ONE_BYTE_VARINT) out[lengthAt] = 2 * length;
+    else at = prefixLength(lengthAt, lengthAt + 1, at);
     texts++;
   }
   if (texts % 2 !== 0 || texts / 2 > LARGEST_ONE_BYTE_VARINT) return undefined;

@@ -1,8 +1,7 @@
 import pg from 'pg';
 import { UsageError } from '../core/errors.ts';
 import { parseTime, spellTime } from '../core/stored-time.ts';
-import { arrayOf, json, remembering, type Spelling } from '../core/stored-values.ts';
-import { arrayElement } from './text-array.ts';
+import { arrayElement, arrayOf, json, remembering, type Spelling } from '../core/stored-values.ts';
 
 interface Values {
   text: string;

@@ -5,7 +5,7 @@ import { asHandler } from '../core/failure.ts';
 import { Column, quoteName, type AnyRow, type Columns } from './column.ts';
 import { sendInParts } from './row-set.ts';
 import { isText, TableKey } from './table-key.ts';
-import { textArray, untypedArray } from './text-array.ts';
+import { textArray } from './text-array.ts';
 
 /** Each set of changed columns takes a statement of its own. Beyond this many, one that names all columns serves. */
 const MOST_UPDATES = 8;
@@ -52,7 +52,7 @@ export class StoredTable {
     const rows = await sql.query<AnyRow>(
       `SELECT ${this.#selected} FROM ${this.quoted} AS stored
        WHERE ${column.quoted} = ANY($1${isText(column) ? '' : `::${column.type}[]`}) ORDER BY ${order} FOR NO KEY UPDATE`,
-      [values.every((value) => typeof value === 'string') ? untypedArray(values) : values],
+      [values],
     );
     return this.#parse(rows);
   }

@@ -4,7 +4,7 @@ import type { Sql } from '../core/database.ts';
 import { connectionOf } from '../core/sql-session.ts';
 import { spellTime } from '../core/stored-time.ts';
 import type { AnyRow, Column } from './column.ts';
-import { textArray, untypedArray } from './text-array.ts';
+import { textArray } from './text-array.ts';
 
 /** The key of an event whose row has a key of several columns. Give the values in the order of the table's `key`. */
 export function compositeKey(...parts: readonly (string | number | bigint | boolean | Date | Buffer)[]): string {
@@ -87,7 +87,7 @@ export class TableKey {
     const split = this.#single ? undefined : keys.map((key) => (key === null ? [] : this.#split(key)));
     return this.columns.map((column, index) => {
       const values = split ? split.map((parts) => parts[index] ?? null) : keys;
-      return isText(column) ? untypedArray(values) : textArray(values);
+      return isText(column) ? values : textArray(values);
     });
   }
 

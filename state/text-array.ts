@@ -2,7 +2,6 @@ const TEXT_OID = 25;
 const UUID_OID = 2950;
 const HEADER_BYTES = 20;
 const MAX_UTF8_BYTES_PER_UNIT = 3;
-const NEEDS_ESCAPE = /["\\]/;
 
 /** A `text[]` parameter in Postgres's binary form, which neither side has to escape or parse. */
 export function textArray(values: readonly (string | Buffer | null)[]): Buffer {
@@ -33,14 +32,4 @@ export function digestArray(digests: readonly string[]): Buffer {
 function writeHeader(buffer: Buffer, elementType: number, length: number): void {
   // One dimension, may hold nulls, element type, length, lower bound.
   [1, 1, elementType, length, 1].forEach((field, index) => buffer.writeInt32BE(field, index * 4));
-}
-
-/** An array parameter as text, whose type Postgres infers from the statement. */
-export function untypedArray(values: readonly (string | null)[]): string {
-  const isSimple = values.length > 0 && values.every((value) => value !== null && !NEEDS_ESCAPE.test(value));
-  return isSimple ? `{"${values.join('","')}"}` : `{${values.map(arrayElement).join(',')}}`;
-}
-
-export function arrayElement(text: string | null): string {
-  return text === null ? 'NULL' : `"${text.replace(/["\\]/g, '\\$&')}"`;
 }

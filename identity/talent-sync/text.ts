@@ -5,8 +5,9 @@ export class TextCleaner {
   /** Trimmed, without NUL, and cut to `maxLength` code points. Null if nothing is left. */
   clean(given: string | null | undefined, maxLength = Infinity): string | null {
     if (!given) return null;
-    if (given.includes('\0')) this.warnings.push('nul-dropped');
-    const text = given.replaceAll('\0', '').toWellFormed().trim();
+    const hasNul = given.includes('\0');
+    if (hasNul) this.warnings.push('nul-dropped');
+    const text = (hasNul ? given.replaceAll('\0', '') : given).toWellFormed().trim();
     if (text.length <= maxLength) return text || null;
     const kept = Array.from(text.slice(0, maxLength * 2))
       .slice(0, maxLength)

@@ -126,3 +126,19 @@ describe('prepared statements', () => {
     expect(await onEach(use)).toEqual([[], [], []]);
   });
 });
+
+test.each([
+  [
+    ['a"b', 'c\\d', 'NULL', '', ' {e,f} ', null, undefined],
+    'text[]',
+    String.raw`{"a\"b","c\\d","NULL",""," {e,f} ",NULL,NULL}`,
+  ],
+  [[-0, 1e21, NaN, -Infinity], 'float8[]', '{-0,1e+21,NaN,-Infinity}'],
+  [[2n ** 63n - 1n, 7], 'bigint[]', '{9223372036854775807,7}'],
+  [[['a"'], [null]], 'text[]', String.raw`{{"a\""},{NULL}}`],
+  [['a', true], 'text[]', '{a,true}'],
+  [[], 'uuid[]', '{}'],
+])('the array %p reaches Postgres as it is', async (values, type, spelled) => {
+  const { database } = await open();
+  expect(await database.query(`SELECT $1::${type}::text AS spelled`, [values])).toEqual([{ spelled }]);
+});
