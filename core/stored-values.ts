@@ -80,7 +80,7 @@ function simpleArray(values: readonly unknown[]): string | undefined {
   const elements: string[] = [];
   for (const value of values) {
     if (typeof value === 'string') elements.push(arrayElement(value));
-    else if (typeof value === 'number' || typeof value === 'bigint') elements.push(String(exactly(value)));
+    else if (typeof value === 'number' || typeof value === 'bigint') elements.push(`"${String(exactly(value))}"`);
     else if (value === null || value === undefined) elements.push('NULL');
     else return undefined;
   }

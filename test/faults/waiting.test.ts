@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { Delivery } from '../../operators/delivery.ts';
 import { classifyFailure } from '../../core/failure.ts';
+import { TALENT_TENANTS, TALENT_USERS } from '../../identity/topics.ts';
 import { tryWaitingEvents, Waker } from '../../topology/waker.ts';
 import { afterTest } from '../support/after-test.ts';
 import { createDeployment } from '../support/deployment.ts';
+import { startEngine } from '../support/engine.ts';
 import { newUser, tenantUpserted, userBlocked, userUpserted } from '../support/events.ts';
 import { begin, blocked, collide, gate } from '../support/locks.ts';
 import { until } from '../support/until.ts';
@@ -242,31 +244,47 @@ test('G14: a waiting event publishes nothing if a recovery begins during its try
   expect([history(user), await takeOutbox()]).toEqual([[WAITS, 'created'], []]);
 });
 
-test('G14: a worker tries no waiting event while it cannot compare its positions', async () => {
-  const { db, ...deployment } = await createDeployment({
-    partitions: 1,
-    config: { topologies: { 'talent-sync': { waitDelays: ['1h', '2h'] } } },
+describe('G14: a worker tries no waiting event', () => {
+  /** A worker, and an event that waits for an hour. */
+  async function withWaitingEvent(without: string[] = []) {
+    const config = { topologies: { 'talent-sync': { waitDelays: ['1h', '2h'] } } };
+    const deployment = await createDeployment({ partitions: 1, config, without });
+    afterTest(() => deployment.close());
+    const { db } = deployment;
+    const engine = await startEngine({ db, config });
+    await engine.send([tenantAndUser().user]).finally(() => engine.close());
+    const worker = deployment.startWorker();
+    const logged = (text: string) =>
+      until(text, () => worker.logs.some(({ msg, topology }) => msg === text && topology === 'talent-sync'));
+    await logged('Joined the group');
+
+    const attempts = async () => (await db.rows('SELECT attempts FROM pin_stream.waiting'))[0].attempts;
+    // Each round of tries begins by taking the arrivals.
+    const nextRound = async () => {
+      await db.rows(`SELECT pin_stream.wake('nobody')`);
+      await until('a round of tries', async () => (await db.count('pin_stream.arrivals')) === 0);
+    };
+    async function expectNoTryUntil(cure: () => Promise<unknown>) {
+      await nextRound().then(nextRound);
+      await db.rows(MAKE_DUE);
+      await nextRound().then(nextRound);
+      expect(await attempts()).toBe(0);
+      await cure();
+      await until('the attempt', async () => (await attempts()) === 1);
+    }
+    return { ...deployment, logged, expectNoTryUntil };
+  }
+
+  test('while it cannot compare its positions', async () => {
+    const { db, logged, expectNoTryUntil } = await withWaitingEvent();
+    await db.rows('ALTER TABLE pin_stream.positions RENAME TO elsewhere');
+    await logged('cannot check the positions');
+    await expectNoTryUntil(() => db.rows('ALTER TABLE pin_stream.elsewhere RENAME TO positions'));
   });
-  afterTest(() => deployment.close());
-  const worker = deployment.startWorker();
-  await deployment.produce([tenantAndUser().user]);
-  await deployment.settled();
-  const attempts = async () => (await db.rows('SELECT attempts FROM pin_stream.waiting'))[0].attempts;
-  // Each round of tries begins by taking the arrivals.
-  const nextRound = async () => {
-    await db.rows(`SELECT pin_stream.wake('nobody')`);
-    await until('a round of tries', async () => (await db.count('pin_stream.arrivals')) === 0);
-  };
 
-  await db.rows('ALTER TABLE pin_stream.positions RENAME TO elsewhere');
-  await until('the failure', () =>
-    worker.logs.some(({ msg, topology }) => msg === 'cannot check the positions' && topology === 'talent-sync'),
-  );
-  await nextRound().then(nextRound);
-  await db.rows(MAKE_DUE);
-  await nextRound().then(nextRound);
-  expect(await attempts()).toBe(0);
-
-  await db.rows('ALTER TABLE pin_stream.elsewhere RENAME TO positions');
-  await until('the attempt', async () => (await attempts()) === 1);
+  test('while it holds no partition', async () => {
+    const topics = [TALENT_TENANTS, TALENT_USERS];
+    const { kafka, topic, expectNoTryUntil } = await withWaitingEvent(topics);
+    await expectNoTryUntil(() => kafka.createTopics(topics.map(topic), { partitions: 1 }));
+  });
 });

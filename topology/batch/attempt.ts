@@ -112,7 +112,7 @@ export class Attempt {
     await saveState();
     const withPositions = positions?.inRedis === false;
     await Promise.all([writeBatch(sql, pipeline, written, withPositions), withPositions && positions.save(sql)]);
-    // A batch with positions fails on those, which the beginning of a recovery moves.
+    // A batch with positions fails on those if the restore has lost any of its partitions' work.
     const mayBeOutdated = !withPositions && written.outbox.length > 0;
     if (mayBeOutdated && pipeline.withheldBy !== undefined && (await isRecovering(sql, pipeline.withheldBy)))
       throw new RaceError('A recovery has begun meanwhile');

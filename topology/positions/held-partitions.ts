@@ -48,6 +48,10 @@ export class HeldPartitions {
     this.#onClosed = onClosed;
   }
 
+  get count(): number {
+    return this.#held.size;
+  }
+
   get closed(): Held[] {
     return [...this.#held.values()].filter(({ open }) => !open);
   }

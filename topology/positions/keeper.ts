@@ -53,9 +53,9 @@ export class PositionKeeper {
     return this.halt ?? this.#failure ?? (this.recovery && RECOVERING) ?? unopened;
   }
 
-  /** Whether the store is known not to have gone back unnoticed, as of the last look. */
+  /** Whether the last look would have noticed a restore. A worker that holds no partition compares nothing. */
   get hasCompared(): boolean {
-    return this.source.isMember && this.partitions.closed.length === 0 && this.#failure === undefined;
+    return this.partitions.count > 0 && this.partitions.closed.length === 0 && this.#failure === undefined;
   }
 
   /** Resolves once a look that began after this call has ended, well or not. */
