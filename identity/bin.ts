@@ -21,6 +21,7 @@ function boundHeap(): void {
   process.execve?.(
     process.execPath,
     [process.execPath, ...flags, ...process.execArgv, ...process.argv.slice(1)],
-    process.env,
+    // glibc would keep freed buffers in a pool for each thread.
+    { MALLOC_ARENA_MAX: '1', ...process.env },
   );
 }
