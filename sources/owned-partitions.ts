@@ -49,7 +49,7 @@ export class OwnedPartitions {
     const owned: Owned = { topic, partition };
     let handled = 0;
     const listener: FetchListener = {
-      records: (records, next) => owned.reader?.push(records, next),
+      records: (records, next) => owned.reader?.push(records, next, (owned.cursor?.end ?? next.offset) - next.offset),
       jumped: ({ cause, from: { offset }, to }) => {
         const target = cause === 'diverged' ? { divergence: to.offset } : { earliest: to.offset };
         logger.error({ topic, partition, offset, ...target }, JUMPS[cause]);

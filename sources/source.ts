@@ -24,9 +24,10 @@ export interface GroupFeed extends PartitionFeed {
 export interface PartitionReader {
   /**
    * Records in the partition's order. `next` is where reading goes on: it passes gaps and transaction markers, so
-   * `records` may be empty. Its topic id and leader epoch hold for each of the records.
+   * `records` may be empty. Its topic id and leader epoch hold for each of the records. `unread` counts the offsets
+   * from `next` to the partition's end, if that is known.
    */
-  push(records: Records, next: Position): void;
+  push(records: Records, next: Position, unread?: number): void;
   /** The partition belongs to someone else now. Nothing is pushed afterwards. */
   revoke(): void;
 }

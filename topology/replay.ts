@@ -33,7 +33,7 @@ export async function replay(engine: Engine, records: AsyncIterable<StreamRecord
   const names = config.topologies.map(({ name }) => name);
   const budget = new MemoryBudget(config);
   const runners = config.topologies.map(
-    (topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer), budget),
+    (topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer), { budget }),
   );
   const firstTimer = Promise.withResolvers<void>();
   let metTimer = false;

@@ -18,6 +18,7 @@ import type { Engine } from './engine.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import { Partition } from './partition.ts';
 import type { PositionKeeper } from './positions/keeper.ts';
+import type { RightOfWay } from './right-of-way.ts';
 
 /** Under `maxRate`, a batch holds at most this share of a second's events. */
 const RATE_SLICE = 0.1;
@@ -42,12 +43,19 @@ export interface PartitionStatus {
   readonly cause: string | undefined;
 }
 
+/** What the runners of one process share. */
+interface Shared {
+  readonly budget: MemoryBudget;
+  readonly way?: RightOfWay;
+}
+
 export class Runner {
   readonly topology: ActiveTopology;
   /** Emits when a batch has ended: the error if an outage ended it. */
   readonly settled$ = new Subject<unknown>();
   readonly #engine: Engine;
   readonly #budget: MemoryBudget;
+  readonly #way: RightOfWay | undefined;
   readonly #keeper: PositionKeeper | undefined;
   readonly #partitions = new Set<Partition>();
   readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
@@ -61,8 +69,9 @@ export class Runner {
   #stopped = false;
 
   /** Without a `keeper`, as for dumps, no position is stored. */
-  constructor(engine: Engine, topology: ActiveTopology, budget: MemoryBudget, keeper?: PositionKeeper) {
+  constructor(engine: Engine, topology: ActiveTopology, { budget, way }: Shared, keeper?: PositionKeeper) {
     this.#budget = budget;
+    this.#way = way;
     this.#keeper = keeper;
     keeper?.looked$.subscribe(() => this.#dispatch());
     this.#engine = engine;
@@ -91,8 +100,9 @@ export class Runner {
     const partition = new Partition(feed, pipeline);
     this.#partitions.add(partition);
     return {
-      push: (records, next) => {
+      push: (records, next, unread) => {
         partition.push(records, next);
+        if (pipeline.overtakes) this.#way?.claim(feed, unread);
         this.#regulate(pipeline);
         this.#dispatchSoon();
       },
@@ -205,7 +215,8 @@ export class Runner {
   /** The earliest time for a batch that this partition leads, when its topic has `offered` records ready. */
   #startTime(partition: Partition, offered: number): number {
     const goesNow = partition.outage || partition.full || offered >= this.#batchLimit();
-    return Math.max(goesNow ? 0 : this.#fillsUntil(partition), this.#rateFreeAt);
+    const wayFreeAt = partition.pipeline.overtakes ? 0 : (this.#way?.freeAt(partition.feed) ?? 0);
+    return Math.max(goesNow ? 0 : this.#fillsUntil(partition), this.#rateFreeAt, wayFreeAt);
   }
 
   /** A small batch costs nearly as much as a larger one, so several small ones at once only slow each other down. */

@@ -22,6 +22,7 @@ import { PauseWatch } from './pause-watch.ts';
 import { PositionKeeper } from './positions/keeper.ts';
 import { Recoveries } from './positions/recovery.ts';
 import { fillsOutbox } from './report.ts';
+import { RightOfWay } from './right-of-way.ts';
 import { Runner } from './runner.ts';
 
 /** The shares of `shutdownTimeout` for work in flight and for the relay's last page. The rest is for leaving the groups. */
@@ -62,8 +63,8 @@ export class Worker {
     this.engine = engine;
     this.#options = options;
     this.keepers = config.topologies.map((topology) => this.#keeperOf(topology));
-    const budget = new MemoryBudget(config);
-    this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, budget, keeper));
+    const shared = { budget: new MemoryBudget(config), way: new RightOfWay() };
+    this.runners = this.keepers.map((keeper) => new Runner(engine, keeper.topology, shared, keeper));
     this.pauseWatch = new PauseWatch(engine, this.runners);
     this.#recoveries = new Recoveries(
       engine,

@@ -16,3 +16,13 @@ test('G14: an idle partition closes if a restore has left its own revision at an
   }
   expect([closedAfterLooksAt(50), closedAfterLooksAt(20)]).toEqual([0, 1]);
 });
+
+test('an open partition hands on its records, its position and how much is unread', () => {
+  const partitions = new HeldPartitions({ name: 'Postgres' } as any, () => {});
+  const reader = partitions.add({ topic: 'in', partition: 0, seek() {}, commit() {} } as any);
+  const pushes = [];
+  const position = { topic: 'in', partition: 0, offset: 0, revision: 1 };
+  partitions.open(partitions.closed[0], position, () => ({ push: (...given) => pushes.push(given), revoke() {} }));
+  reader.push([], { offset: 5 }, 2000);
+  expect(pushes).toEqual([[[], { offset: 5 }, 2000]]);
+});

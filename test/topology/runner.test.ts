@@ -1,12 +1,13 @@
 import { jest } from '@jest/globals';
 import { MemoryBudget } from '../../topology/memory-budget.ts';
+import { RightOfWay } from '../../topology/right-of-way.ts';
 import { Runner } from '../../topology/runner.ts';
 
 beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
 /** A runner in virtual time. `work` gets each batch's partitions and returns how long it takes, or throws an outage. */
-function schedule(work: (partitions: number[]) => number) {
+function schedule(work: (partitions: number[]) => number, { way = new RightOfWay(), overtakes = false, lag = 0 } = {}) {
   const start = performance.now();
   const batches: { at: number; partitions: number[]; size: number }[] = [];
   async function process(_pipeline, items, { handled }) {
@@ -22,16 +23,19 @@ function schedule(work: (partitions: number[]) => number) {
     logger: { error() {} },
   };
   const settings = { batch: { maxEvents: 10, linger: 5 }, concurrency: 3, buffer: { high: 1e9, low: 1 } };
-  const topology: any = { pipelines: [{ topic: 't', publishes: [] }], settings };
+  const topology: any = { pipelines: [{ topic: 't', publishes: [], overtakes }], settings };
   const budget = new MemoryBudget({ settings: { memoryBudget: 1e9 }, topologies: [topology] } as any);
-  const runner = new Runner(engine as any, topology, budget);
-  const readers = [0, 1, 2].map((partition) => runner.assign({ topic: 't', partition, commit() {} } as any));
+  const runner = new Runner(engine as any, topology, { budget, way });
+  const readers = [0, 1, 2].map((partition) =>
+    runner.assign({ topic: 't', partition, commit() {}, lag: () => lag } as any),
+  );
 
-  async function push(partition: number, count: number, thenWait: number) {
+  async function push(partition: number, count: number, thenWait: number, unread = 0) {
     const record = (offset) => ({ topic: 't', partition, offset, timestamp: 0, key: null, value: null, headers: [] });
     readers[partition]!.push(
       Array.from({ length: count }, (_, offset) => record(offset)),
       { offset: count },
+      unread,
     );
     await jest.advanceTimersByTimeAsync(thenWait);
   }
@@ -70,4 +74,20 @@ test('G4: a partition is tried on time after an outage, however busy its neighbo
   await push(1, 1000, 15);
   await push(2, 1000, 300);
   expect(batches.filter(({ partitions }) => partitions.includes(0)).map(({ at }) => at)).toEqual([5, 205]);
+});
+
+test.each([
+  ['gives way to a topology that overtakes it, until that has caught up', [40_000, 500], 60],
+  ['gives way for 500 ms to one that stops reading', [40_000, 30_000], 560],
+  ['does not give way to one that is further behind', [70_000, 60_000], 0],
+  ['does not give way to one that has read all, however little it has handled', [0, 0], 0],
+])('a backlog %s', async (_, [unreadAtFirst, unreadLater], startsAt) => {
+  const way = new RightOfWay();
+  const overtaking = schedule(() => 1, { way, overtakes: true, lag: 45_000 });
+  const overtaken = schedule(() => 1, { way, lag: 50_000 });
+  await overtaking.push(0, 10, 0, unreadAtFirst);
+  await overtaken.push(0, 10, 55);
+  await overtaking.push(0, 10, 600, unreadLater);
+  expect(overtaking.batches.map(({ at }) => at)).toEqual([0, 55]);
+  expect(overtaken.batches.map(({ at }) => at)).toEqual([startsAt]);
 });

@@ -65,7 +65,7 @@ export class HeldPartitions {
     this.#held.set(partitionKey(feed), held);
     this.#onClosed();
     return {
-      push: (records, next) => held.open?.reader.push(records, next),
+      push: (...pushed) => held.open?.reader.push(...pushed),
       revoke: () => {
         this.#held.delete(partitionKey(feed));
         this.#close(held);

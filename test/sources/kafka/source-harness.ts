@@ -27,8 +27,8 @@ export function startSource(brokers, topics, { onPush = commitAtOnce, ...options
       () => {},
     );
     return {
-      push(pushed, next) {
-        held.pushes.push({ count: pushed.length, nextOffset: next.offset, late: held.revoked });
+      push(pushed, next, unread) {
+        held.pushes.push({ count: pushed.length, nextOffset: next.offset, unread, late: held.revoked });
         for (const record of pushed.slice()) for (const list of [records, held.records]) list.push(record);
         onPush(feed, next);
       },

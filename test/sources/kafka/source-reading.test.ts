@@ -161,6 +161,7 @@ test('a paused partition gets nothing more while others flow, shows its lag, and
   await until('the lag', () => paused.feed.lag() === 41);
   expect(paused.pushes).toHaveLength(1);
   expect(paused.records.length).toBeLessThanOrEqual(10);
+  expect(paused.pushes[0].unread).toBe(40 - paused.records.length);
 
   blocked = false;
   paused.feed.resume();
