@@ -9,6 +9,7 @@ import { wakeAll } from '../state/waking.ts';
 import type { ActiveTopology } from './config/config.ts';
 import type { Engine } from './engine.ts';
 import { MemoryBudget } from './memory-budget.ts';
+import { RightOfWay } from './right-of-way.ts';
 import { Runner } from './runner.ts';
 import { Timeline } from './timers/timeline.ts';
 import { tryWaitingEvents } from './waker.ts';
@@ -31,9 +32,9 @@ interface Route {
 export async function replay(engine: Engine, records: AsyncIterable<StreamRecord[]>): Promise<void> {
   const { database, config } = engine;
   const names = config.topologies.map(({ name }) => name);
-  const budget = new MemoryBudget(config);
+  const shared = { budget: new MemoryBudget(config), way: new RightOfWay() };
   const runners = config.topologies.map(
-    (topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer), { budget }),
+    (topology) => new Runner(engine, untilFirstTimer(topology, stopForTimer), shared),
   );
   const firstTimer = Promise.withResolvers<void>();
   let metTimer = false;

@@ -2,7 +2,6 @@ import type { PartitionFeed } from '../sources/source.ts';
 
 /** A claim lapses after this long, so a topology that has stopped reading holds nobody up. */
 const CLAIM_MS = 500;
-const RECHECK_MS = 20;
 /** A shorter backlog comes in one fetch. */
 const LEAST_UNREAD = 1000;
 
@@ -14,19 +13,22 @@ const LEAST_UNREAD = 1000;
 export class RightOfWay {
   readonly #claims = new Map<PartitionFeed, { readonly unread: number; readonly until: number }>();
 
-  /** Call it whenever records come for a topology that overtakes, with the number that the partition has after them. */
+  /** For a topology that overtakes, whenever records have come and it has room for more. `unread` lie after them. */
   claim(feed: PartitionFeed, unread = 0): void {
     if (unread > LEAST_UNREAD) this.#claims.set(feed, { unread, until: performance.now() + CLAIM_MS });
-    else this.#claims.delete(feed);
+    else this.release(feed);
   }
 
-  /** The earliest time for a batch of another topology's partition, by `performance.now()`. Ask again then. */
-  freeAt(feed: PartitionFeed): number {
+  release(feed: PartitionFeed): void {
+    this.#claims.delete(feed);
+  }
+
+  /** Whether another topology's partition must stay out of batches for now. */
+  holds(feed: PartitionFeed): boolean {
     for (const [claimant, { unread, until }] of this.#claims) {
-      const now = performance.now();
-      if (until <= now) this.#claims.delete(claimant);
-      else if (claimant.topic === feed.topic && unread < (feed.lag() ?? 0)) return now + RECHECK_MS;
+      if (until <= performance.now()) this.release(claimant);
+      else if (claimant.topic === feed.topic && unread < (feed.lag() ?? 0)) return true;
     }
-    return 0;
+    return false;
   }
 }

@@ -24,6 +24,7 @@ import type { RightOfWay } from './right-of-way.ts';
 const RATE_SLICE = 0.1;
 /** A batch that is not full waits for the one in flight on its topic, unless that has run this long and may be stuck. */
 const FOLLOWING_MS = 100;
+const GIVING_WAY_MS = 20;
 
 export type PauseReason = 'config' | 'operator' | 'outage' | 'outbox' | 'buffer' | 'recovery';
 
@@ -46,7 +47,7 @@ export interface PartitionStatus {
 /** What the runners of one process share. */
 interface Shared {
   readonly budget: MemoryBudget;
-  readonly way?: RightOfWay;
+  readonly way: RightOfWay;
 }
 
 export class Runner {
@@ -55,7 +56,7 @@ export class Runner {
   readonly settled$ = new Subject<unknown>();
   readonly #engine: Engine;
   readonly #budget: MemoryBudget;
-  readonly #way: RightOfWay | undefined;
+  readonly #way: RightOfWay;
   readonly #keeper: PositionKeeper | undefined;
   readonly #partitions = new Set<Partition>();
   readonly #batches = new Map<Promise<void>, { pipeline: ActivePipeline; startedAt: number }>();
@@ -102,13 +103,16 @@ export class Runner {
     return {
       push: (records, next, unread) => {
         partition.push(records, next);
-        if (pipeline.overtakes) this.#way?.claim(feed, unread);
         this.#regulate(pipeline);
+        // One that is slowed by its own batches would hold the others up for nothing, and for long.
+        if (pipeline.overtakes && !partition.full && !this.hold(pipeline)) this.#way.claim(feed, unread);
+        else this.#way.release(feed);
         this.#dispatchSoon();
       },
       revoke: () => {
         partition.revoked = true;
         this.#partitions.delete(partition);
+        this.#way.release(feed);
         this.#regulate(pipeline);
       },
     };
@@ -195,16 +199,18 @@ export class Runner {
   #dispatch(): void {
     clearTimeout(this.#timer);
     while (!this.#stopped && this.#batches.size < this.#tuning.concurrency) {
-      const free = [...this.#partitions].filter(
+      const ready = [...this.#partitions].filter(
         ({ busy, hasWork, isBackingOff, pipeline }) => !busy && hasWork && !isBackingOff && !this.hold(pipeline),
       );
-      if (free.length === 0) return;
+      if (ready.length === 0) return;
+      const free = ready.filter(({ feed, pipeline }) => pipeline.overtakes || !this.#way.holds(feed));
       const now = performance.now();
       const sharing = Map.groupBy(free, ({ outage, pipeline }) => !outage && pipeline);
       const offered = new Map(sharing.entries().map(([pipeline, own]) => [pipeline, sumOf(own, 'length')]));
       const startTimes = free.map((partition) => this.#startTime(partition, offered.get(partition.pipeline) ?? 0));
       const leader = free.filter((_, index) => (startTimes[index] ?? 0) <= now).sort(byWait)[0];
       if (!leader) {
+        if (free.length < ready.length) startTimes.push(now + GIVING_WAY_MS);
         this.#timer = setTimeout(() => this.#dispatch(), Math.min(...startTimes) - now);
         return;
       }
@@ -215,8 +221,7 @@ export class Runner {
   /** The earliest time for a batch that this partition leads, when its topic has `offered` records ready. */
   #startTime(partition: Partition, offered: number): number {
     const goesNow = partition.outage || partition.full || offered >= this.#batchLimit();
-    const wayFreeAt = partition.pipeline.overtakes ? 0 : (this.#way?.freeAt(partition.feed) ?? 0);
-    return Math.max(goesNow ? 0 : this.#fillsUntil(partition), this.#rateFreeAt, wayFreeAt);
+    return Math.max(goesNow ? 0 : this.#fillsUntil(partition), this.#rateFreeAt);
   }
 
   /** A small batch costs nearly as much as a larger one, so several small ones at once only slow each other down. */

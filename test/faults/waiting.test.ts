@@ -276,7 +276,9 @@ describe('G14: a worker tries no waiting event', () => {
   }
 
   test('while it cannot compare its positions', async () => {
-    const { db, logged, expectNoTryUntil } = await withWaitingEvent();
+    const { db, logged, expectNoTryUntil, ...deployment } = await withWaitingEvent();
+    await deployment.produce([tenantAndUser().tenant]);
+    await deployment.settled();
     await db.rows('ALTER TABLE pin_stream.positions RENAME TO elsewhere');
     await logged('cannot check the positions');
     await expectNoTryUntil(() => db.rows('ALTER TABLE pin_stream.elsewhere RENAME TO positions'));

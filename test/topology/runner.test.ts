@@ -7,7 +7,10 @@ beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
 /** A runner in virtual time. `work` gets each batch's partitions and returns how long it takes, or throws an outage. */
-function schedule(work: (partitions: number[]) => number, { way = new RightOfWay(), overtakes = false, lag = 0 } = {}) {
+function schedule(
+  work: (partitions: number[]) => number,
+  { way = new RightOfWay(), overtakes = false, topic = 't', lags = [0, 0, 0], tuning = {} } = {},
+) {
   const start = performance.now();
   const batches: { at: number; partitions: number[]; size: number }[] = [];
   async function process(_pipeline, items, { handled }) {
@@ -22,16 +25,16 @@ function schedule(work: (partitions: number[]) => number, { way = new RightOfWay
     config: { settings: { retry: { min: 200, max: 200 } } },
     logger: { error() {} },
   };
-  const settings = { batch: { maxEvents: 10, linger: 5 }, concurrency: 3, buffer: { high: 1e9, low: 1 } };
-  const topology: any = { pipelines: [{ topic: 't', publishes: [], overtakes }], settings };
+  const settings = { batch: { maxEvents: 10, linger: 5 }, concurrency: 3, buffer: { high: 1e9, low: 1 }, ...tuning };
+  const topology: any = { pipelines: [{ topic, publishes: [], overtakes }], settings };
   const budget = new MemoryBudget({ settings: { memoryBudget: 1e9 }, topologies: [topology] } as any);
   const runner = new Runner(engine as any, topology, { budget, way });
   const readers = [0, 1, 2].map((partition) =>
-    runner.assign({ topic: 't', partition, commit() {}, lag: () => lag } as any),
+    runner.assign({ topic, partition, commit() {}, pause() {}, resume() {}, lag: () => lags[partition] } as any),
   );
 
   async function push(partition: number, count: number, thenWait: number, unread = 0) {
-    const record = (offset) => ({ topic: 't', partition, offset, timestamp: 0, key: null, value: null, headers: [] });
+    const record = (offset) => ({ topic, partition, offset, timestamp: 0, key: null, value: null, headers: [] });
     readers[partition]!.push(
       Array.from({ length: count }, (_, offset) => record(offset)),
       { offset: count },
@@ -39,7 +42,7 @@ function schedule(work: (partitions: number[]) => number, { way = new RightOfWay
     );
     await jest.advanceTimersByTimeAsync(thenWait);
   }
-  return { batches, push };
+  return { batches, push, readers };
 }
 
 test('a batch that is not full waits for the one in flight, and takes along what came meanwhile', async () => {
@@ -83,11 +86,38 @@ test.each([
   ['does not give way to one that has read all, however little it has handled', [0, 0], 0],
 ])('a backlog %s', async (_, [unreadAtFirst, unreadLater], startsAt) => {
   const way = new RightOfWay();
-  const overtaking = schedule(() => 1, { way, overtakes: true, lag: 45_000 });
-  const overtaken = schedule(() => 1, { way, lag: 50_000 });
+  const overtaking = schedule(() => 1, { way, overtakes: true, lags: [45_000] });
+  const overtaken = schedule(() => 1, { way, lags: [50_000] });
   await overtaking.push(0, 10, 0, unreadAtFirst);
   await overtaken.push(0, 10, 55);
   await overtaking.push(0, 10, 600, unreadLater);
   expect(overtaking.batches.map(({ at }) => at)).toEqual([0, 55]);
   expect(overtaken.batches.map(({ at }) => at)).toEqual([startsAt]);
+});
+
+test.each([
+  ['has no room for more', { tuning: { buffer: { high: 2, low: 1 } } }, false],
+  ['is paused', { tuning: { paused: true } }, false],
+  ['reads another topic', { topic: 'other' }, false],
+  ['has lost its partition', {}, true],
+])('a backlog does not give way to a topology that %s', async (_, options, revoked) => {
+  const way = new RightOfWay();
+  const overtaking = schedule(() => 1000, { way, overtakes: true, ...options });
+  const overtaken = schedule(() => 1, { way, lags: [50_000] });
+  await overtaking.push(0, 10, 0, 40_000);
+  if (revoked) overtaking.readers[0].revoke();
+  await overtaken.push(0, 10, 600);
+  expect(overtaken.batches.map(({ at }) => at)).toEqual([0]);
+});
+
+test('a partition with a short backlog goes on, and takes along none that gives way', async () => {
+  const way = new RightOfWay();
+  const overtaken = schedule(() => 1, { way, lags: [50_000, 10] });
+  await schedule(() => 1, { way, overtakes: true }).push(0, 10, 0, 40_000);
+  await overtaken.push(0, 10, 20);
+  await overtaken.push(1, 10, 600);
+  expect(overtaken.batches).toEqual([
+    { at: 20, partitions: [1], size: 10 },
+    { at: 501, partitions: [0], size: 10 },
+  ]);
 });
