@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
+import { talentBlocks } from '../../identity/talent-blocks/topology.ts';
 import { APPLICATION_NAME } from '../../core/database.ts';
 import type { Deployment } from '../support/deployment.ts';
 import { until } from '../support/until.ts';
@@ -13,11 +14,11 @@ import workloads from './workloads/index.ts';
 
 const WRITING = `pg_stat_activity WHERE application_name = '${APPLICATION_NAME}' AND backend_xid IS NOT NULL`;
 
-/** Its config file lacks the workloads, which are written against today's engine. */
+/** Its config file lacks the workloads and `talent-blocks`, which are written against today's engine. */
 export function olderVersion({ folder, configFile }: Deployment, script: string): Version {
   const config = parse(readFileSync(configFile, 'utf8'));
   delete config.module;
-  for (const { name } of workloads) delete config.topologies[name];
+  for (const { name } of [...workloads, talentBlocks]) delete config.topologies[name];
   for (const topic of Object.keys(config.topics)) if (topic.startsWith('chaos.')) delete config.topics[topic];
   const file = join(folder, 'older.yaml');
   writeFileSync(file, stringify(config));
