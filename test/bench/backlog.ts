@@ -4,16 +4,17 @@ import assert from 'node:assert/strict';
 import { Arrivals } from '../../tools/load/arrivals.ts';
 import type { Rig } from '../../tools/load/rig.ts';
 import type { WorkerProcess } from '../../tools/load/worker-process.ts';
-import type { Bench, Contender } from './bench.ts';
+import type { Bench, Build, Contender } from './bench.ts';
 import type { Input } from './input.ts';
+import { directLink, type Link } from './link.ts';
 import { peakMegabytes, startCpuClock } from './usage.ts';
 import { verify } from './verify.ts';
 
 /** The baseline runs on a short prefix, where its start would weigh far more than the worker's does. */
 const BASELINE_WARM_UP_SHARE = 0.2;
 
-export async function startConsumer(bench: Bench, rig: Rig, contender: Contender) {
-  const consumer = rig.startWorker(bench.programs[contender]);
+export async function startConsumer(bench: Bench, rig: Rig, contender: Contender | Build, link = directLink(rig)) {
+  const consumer = rig.startWorker(bench.programs[contender], { DATABASE_URL: link.url });
   const { time } = await consumer.started(
     ({ msg, topology }) => msg === 'Joined the group' && topology === 'talent-sync',
     rig.scratch.signal,
@@ -21,11 +22,12 @@ export async function startConsumer(bench: Bench, rig: Rig, contender: Contender
   return { consumer, joinedAt: time };
 }
 
-async function drain(bench: Bench, rig: Rig, contender: Contender) {
-  const { consumer, joinedAt } = await startConsumer(bench, rig, contender);
+async function drain(bench: Bench, rig: Rig, contender: Contender | Build, link = directLink(rig)) {
+  const { consumer, joinedAt } = await startConsumer(bench, rig, contender, link);
+  link.take();
   const cpuClock = await startCpuClock(rig, consumer.pid);
   await rig.settled();
-  const usage = { cpu: await cpuClock(), megabytes: peakMegabytes(consumer.pid) };
+  const usage = { ...link.take(), cpu: await cpuClock(), megabytes: peakMegabytes(consumer.pid) };
   await rig.stopWorkers();
   return { joinedAt, usage, ...(await readOutcomes(consumer)) };
 }
@@ -46,8 +48,8 @@ function speed(events: number, from: number, to: number) {
   return { events, seconds, perSecond: events / seconds };
 }
 
-export async function runFresh(bench: Bench, rig: Rig, contender: Contender, { events }: Input) {
-  const { joinedAt, usage, times, duplicates } = await drain(bench, rig, contender);
+export async function runFresh(bench: Bench, rig: Rig, contender: Contender | Build, { events }: Input, link?: Link) {
+  const { joinedAt, usage, times, duplicates } = await drain(bench, rig, contender, link);
   assert.deepEqual({ outcomes: times.length, duplicates }, { outcomes: events, duplicates: 0 });
   const arrivals = await new Arrivals(rig).read();
   const warmUp = contender === 'baseline' ? Math.floor(events * BASELINE_WARM_UP_SHARE) : 0;
@@ -55,19 +57,19 @@ export async function runFresh(bench: Bench, rig: Rig, contender: Contender, { e
   return {
     ...speed(events - warmUp, times[warmUp - 1] ?? joinedAt, end),
     ...usage,
-    ...(await verify(rig, events, arrivals)),
+    ...(await verify(rig, events, arrivals, contender === 'earlier')),
   };
 }
 
 /** After `runFresh`: a new process in a new group reads it all again. Nothing goes out, so the last outcome ends it. */
-export async function runDuplicates(bench: Bench, rig: Rig, { events }: Input) {
+export async function runDuplicates(bench: Bench, rig: Rig, by: Build, { events }: Input) {
   for (const { group } of rig.config.topologies) await rig.scratch.deleteGroup(group);
   await rig.database.query('DELETE FROM pin_stream.positions');
-  const { joinedAt, usage, times, duplicates } = await drain(bench, rig, 'worker');
+  const { joinedAt, usage, times, duplicates } = await drain(bench, rig, by);
   assert.deepEqual({ outcomes: times.length, duplicates }, { outcomes: events, duplicates: events });
   return {
     ...speed(events, joinedAt, times.at(-1)!),
     ...usage,
-    ...(await verify(rig, events, await new Arrivals(rig).read())),
+    ...(await verify(rig, events, await new Arrivals(rig).read(), by === 'earlier')),
   };
 }

@@ -29,7 +29,7 @@ const command = new Command('./dev bench')
   )
   .option(
     '--runs <n>',
-    'of each measurement (default: 3, and 1 of the large backlog, growth and block)',
+    'of each measurement (default: 3, and 1 of the large backlog, round trips, growth and block)',
     wholeNumber(1, 99),
   )
   .option(
@@ -39,6 +39,7 @@ const command = new Command('./dev bench')
     200_000,
   )
   .option('--seconds <n>', 'of each latency run, after its warm-up', wholeNumber(1, 600), 10)
+  .option('--against <commit>', 'what transfers, repeats and duplicates are compared with')
   .option('--config <file>', 'settings to try in place of the defaults')
   .option('--json', 'print the result as JSON')
   .parse();
@@ -49,6 +50,7 @@ const plan: Plan = {
   runs: flags.runs ?? (flags.quick ? 1 : 3),
   largeRuns: flags.runs ?? 1,
   seconds: flags.seconds,
+  against: flags.against,
 };
 
 async function describeMachine(bench: Bench, url: string): Promise<string> {
@@ -89,7 +91,7 @@ async function main(bench: Bench): Promise<void> {
 }
 
 try {
-  const bench = await openBench({ config: flags.config, nodeFlags: command.args });
+  const bench = await openBench({ config: flags.config, against: flags.against, nodeFlags: command.args });
   await main(bench).finally(() => bench.close());
 } catch (error) {
   console.error(`bench: ${(error as Error).message}`);

@@ -1,3 +1,4 @@
+import type { Rig } from '../../tools/load/rig.ts';
 import type { Scratch } from '../../tools/load/scratch.ts';
 import { runDuplicates, runFresh } from './backlog.ts';
 import type { Bench, Contender } from './bench.ts';
@@ -6,8 +7,10 @@ import { runFloor, takeRows, type FloorRows } from './floor.ts';
 import { runBlock } from './growth/block.ts';
 import { GROWTH, GROWTH_ROWS, growthPhase, runGrowth, type GrowthPhase } from './growth/cases.ts';
 import { produceInput } from './input.ts';
+import { countingLink } from './link.ts';
 import { runPeer, type Peer } from './peers/run.ts';
 import { springJar } from './peers/spring.ts';
+import type { Trips } from './round-trips.ts';
 import { runIdle, runLatency } from './steady.ts';
 import type { CpuSeconds } from './usage.ts';
 
@@ -15,10 +18,15 @@ export const ROWS = [
   'accounts',
   'tuned',
   'usual',
+  'delayed',
+  'trips',
+  'transfers',
+  'repeats',
   'mirror',
   'plain-mirror',
   'baseline',
   'floor',
+  'identity-trips',
   'duplicates',
   'latency',
   'peak-latency',
@@ -38,12 +46,16 @@ export interface Plan {
   readonly largeRuns: number;
   /** The length of a latency run after its warm-up. An idle period is half as long again. */
   readonly seconds: number;
+  /** The commit that some rows compare with. Without one, only this checkout's side of them runs. */
+  readonly against?: string;
 }
 
 export type Phase =
   | Peer
   | 'worker'
+  | 'worker, counted'
   | 'duplicates'
+  | 'earlier duplicates'
   | 'baseline'
   | 'floor'
   | 'large'
@@ -64,6 +76,9 @@ export interface Run {
   readonly p99?: number;
   /** How long each block took to reach the gateway. */
   readonly blockSeconds?: readonly number[];
+  readonly trips?: Trips;
+  /** What the proxy added to a round trip, on average. */
+  readonly addedMs?: number;
   readonly outgoing: number;
   readonly digest?: string;
 }
@@ -88,36 +103,53 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
   const runs: Run[] = [];
   const keep = (phase: Phase, figures: Omit<Run, 'phase'>) => onRun(runs[runs.push({ phase, ...figures }) - 1]!);
 
-  const peer = async (name: Peer, warmUp: number, events: number) =>
-    keep(name, await bench.withPeerRig(name, (rig) => runPeer(bench, rig, name, warmUp, events)));
-  if (wants('tuned', 'usual')) await springJar();
+  const peer = async (name: Peer, warmUp = plan.events, events = 2 * plan.events) =>
+    keep(name, await runPeer(bench, name, warmUp, events));
+  if (wants('tuned', 'usual', 'delayed')) await springJar();
   for (let round = 0; round < plan.runs; round++) {
-    if (wants('accounts', 'tuned', 'usual', 'mirror', 'plain-mirror'))
-      await peer('accounts', plan.events, 2 * plan.events);
-    if (wants('mirror')) await peer('mirror', plan.events, 2 * plan.events);
-    if (wants('plain-mirror')) await peer('plain mirror', plan.events, 2 * plan.events);
-    if (wants('tuned')) await peer('tuned Spring', plan.events, 2 * plan.events);
+    if (wants('accounts', 'tuned', 'usual', 'mirror', 'plain-mirror')) await peer('accounts');
+    if (wants('mirror')) await peer('mirror');
+    if (wants('plain-mirror')) await peer('plain mirror');
+    if (wants('tuned')) await peer('tuned Spring');
     if (wants('usual')) await peer('usual Spring', USUAL_EVENTS, USUAL_EVENTS);
+    if (wants('delayed')) for (const name of ['accounts, delayed', 'Spring, delayed'] as const) await peer(name);
+    for (const job of (['transfers', 'repeats'] as const).filter((row) => wants(row))) {
+      await peer(job);
+      if (plan.against) await peer(`earlier ${job}`);
+    }
   }
+  for (let round = 0; wants('trips') && round < plan.largeRuns; round++) await peer('accounts, counted');
 
   const prefix = await produceIf(wants('baseline', 'latency', 'peak-latency'), Math.min(plan.events, BASELINE_EVENTS));
-  const input = await produceIf(wants('baseline', 'floor', 'duplicates', 'scale', 'memory'), plan.events);
+  const wantsWorker = wants('baseline', 'floor', 'duplicates', 'scale', 'memory');
+  const input = await produceIf(wantsWorker || wants('identity-trips'), plan.events);
   // This warms the broker up, and leaves the digest that the baseline must match.
   if (prefix) await bench.withRig(prefix, (rig) => runFresh(bench, rig, 'worker', prefix));
 
   let rows: FloorRows | undefined;
   for (let round = 0; round < plan.runs; round++) {
-    if (input) {
+    if (input && wantsWorker) {
       await bench.withRig(input, async (rig) => {
         keep('worker', await runFresh(bench, rig, 'worker', input));
-        if (wants('duplicates')) keep('duplicates', await runDuplicates(bench, rig, input));
+        if (wants('duplicates')) keep('duplicates', await runDuplicates(bench, rig, 'worker', input));
         if (wants('floor')) rows ??= await takeRows(rig);
       });
+    }
+    if (input && wants('duplicates') && plan.against) {
+      const twice = (rig: Rig) =>
+        runFresh(bench, rig, 'earlier', input).then(() => runDuplicates(bench, rig, 'earlier', input));
+      keep('earlier duplicates', await bench.withRig(input, twice, 'earlier'));
     }
     if (prefix) keep('baseline', await bench.withRig(prefix, (rig) => runFresh(bench, rig, 'baseline', prefix)));
     if (rows) keep('floor', await bench.withRig(input!, (rig) => runFloor(rig, rows!, plan.events)));
   }
   rows = undefined;
+
+  for (let round = 0; input && wants('identity-trips') && round < plan.largeRuns; round++) {
+    const counted = async (rig: Rig) =>
+      runFresh(bench, rig, 'worker', input, await countingLink(rig, /\bidentity"?\./));
+    keep('worker, counted', await bench.withRig(input, counted));
+  }
 
   const latency = async (contender: Contender, factor: number) => {
     const rate = factor * medianOf(runs, 'baseline', 'perSecond');

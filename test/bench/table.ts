@@ -2,6 +2,7 @@ import { tableLines } from '../../core/text.ts';
 import { CALL_MS } from './enrich.ts';
 import { SNAPSHOTS } from './growth/block.ts';
 import { GROWTH, GROWTH_ROWS, growthPhase, type GrowthRow } from './growth/cases.ts';
+import { DELAY_MS } from './link.ts';
 import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
 
 interface Target {
@@ -23,7 +24,7 @@ const whole = (value: number) => Math.round(value).toLocaleString('en');
 
 /** An aim above its must means that more is better. */
 export function judge(
-  { rows, events }: Plan,
+  { rows, events, against = 'the commit of --against' }: Plan,
   runs: readonly Run[],
   idle: readonly number[],
   enrich: Record<1 | 64, number[]>,
@@ -40,6 +41,12 @@ export function judge(
     must,
     aim,
   });
+  const trips = (job: string, phase: Phase) => {
+    const counts = runs.flatMap((run) => (run.phase === phase ? run.trips!.ofBatches / run.trips!.batches : []));
+    return target(`Round trips to Postgres for a batch of ${job}`, median(counts), '', 3, 1);
+  };
+  const earlier = (job: string, phase: 'transfers' | 'repeats' | 'duplicates') =>
+    target(`${job}, against ${against}`, ratio(phase, `earlier ${phase}`), '×', 0.9, 1);
   const usual = p99('baseline at 0.5×');
   const phasesOf = (row: GrowthRow) => GROWTH[row].sizes.map((size) => growthPhase(row, size));
   const growth = (row: GrowthRow) => {
@@ -54,7 +61,18 @@ export function judge(
   const blockShares = runs.flatMap(({ blockSeconds, seconds }) =>
     blockSeconds ? Math.max(...blockSeconds) / seconds : [],
   );
-  const backlogs = ['accounts', 'mirror', 'worker', 'large', 'block', ...GROWTH_ROWS.flatMap(phasesOf)] as const;
+  const backlogs = [
+    'accounts',
+    'accounts, delayed',
+    'transfers',
+    'repeats',
+    'mirror',
+    'worker',
+    'duplicates',
+    'large',
+    'block',
+    ...GROWTH_ROWS.flatMap(phasesOf),
+  ] as const;
   const peaks = backlogs.map((phase) => medianOf(runs, phase, 'megabytes') || 0);
   const memory = Math.max(...peaks);
   const costs = runs.filter(({ phase }) => phase === 'accounts').map((run) => micros(run.cpu.consumer, run.events));
@@ -62,7 +80,17 @@ export function judge(
   const targets: Record<RowName, Target> = {
     accounts: target("The peers' job: the worker's CPU for an event", median(costs), ' µs', 33, 22),
     tuned: target("The peers' job, against tuned Spring", ratio('accounts', 'tuned Spring'), '×', 1, 1.5),
-    usual: target("The peers' job, against usual Spring", ratio('accounts', 'usual Spring'), '×', 15, 25),
+    usual: target("The peers' job, against usual Spring", ratio('accounts', 'usual Spring'), '×', 16, 25),
+    delayed: target(
+      `The peers' job with ${DELAY_MS} ms each way to Postgres, against tuned Spring`,
+      ratio('accounts, delayed', 'Spring, delayed'),
+      '×',
+      1,
+      1.5,
+    ),
+    trips: trips("the peers' job", 'accounts, counted'),
+    transfers: earlier('Transfers between 100 accounts', 'transfers'),
+    repeats: earlier("Duplicates of the peers' job, without Redis", 'repeats'),
     mirror: target("A mirror of Debezium's records, against the peers' job", ratio('mirror', 'accounts'), '×', 1, 1.5),
     'plain-mirror': target(
       "A mirror of plain rows, against the peers' job",
@@ -72,8 +100,9 @@ export function judge(
       1.5,
     ),
     baseline: target('Throughput against the baseline', ratio('worker', 'baseline'), '×', 10, 20),
-    floor: target('Throughput against the floor', ratio('worker', 'floor'), '', 0.3, 0.5),
-    duplicates: target('Re-reading duplicates, against fresh events', ratio('duplicates', 'worker'), '×', 6, 10),
+    floor: target('Throughput against the floor', ratio('worker', 'floor'), '', 0.33, 0.5),
+    'identity-trips': trips('identity', 'worker, counted'),
+    duplicates: earlier('Duplicates of identity, with Redis', 'duplicates'),
     latency: target("p99 at half the baseline's top rate, against its own", p99('worker at 0.5×') / usual, '', 1, 0.5),
     'peak-latency': target("p99 at 3× the baseline's top rate", p99('worker at 3×'), ' ms', 250, 100),
     scale: target(scale, ratio('large', 'worker'), '', 0.7, 0.9),
@@ -128,15 +157,23 @@ export function runLine({
   p50,
   p99,
   blockSeconds,
+  trips,
+  addedMs,
   outgoing,
   digest,
 }: Run): string {
   const spent = Object.entries(cpu).filter(([, time]) => Number.isFinite(time));
   return [
-    `${phase.padEnd(16)} ${whole(perSecond).padStart(7)}/s`,
+    `${phase.padEnd(18)} ${whole(perSecond).padStart(7)}/s`,
     `${whole(events)} in ${seconds.toFixed(2)} s`,
     ...(p99 === undefined ? [] : [`asked for ${whole(asked!)}/s: p50 ${p50} ms, p99 ${p99} ms`]),
     ...(blockSeconds ? [`blocks took ${blockSeconds.join(' and ')} s`] : []),
+    ...(trips
+      ? [
+          `${whole(trips.batches)} batches in ${whole(trips.ofBatches)} round trips, and ${whole(trips.ofOthers)} others`,
+        ]
+      : []),
+    ...(addedMs ? [`${addedMs.toFixed(2)} ms added to a round trip`] : []),
     ...(megabytes ? [`peak ${whole(megabytes)} MB`] : []),
     `CPU µs an event: ${spent.map(([name, time]) => `${name} ${micros(time, events).toFixed(1)}`).join(', ')}`,
     `${whole(outgoing)} out${digest ? `, state ${digest}` : ''}`,

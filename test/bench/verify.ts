@@ -44,21 +44,22 @@ const STATE = `SELECT ${count('identity.companies')} AS companies, ${count('iden
     ${digestOf('identity.role_assignments', 'id')}, ${digestOf('identity.talent_sync_state')},
     ${digestOf(SYNC_MARKS, 'marked_at')})), 12) AS digest`;
 
-/** By the number of events: the state that the first run on them left. */
-const digests = new Map<number, string>();
+/** By the number of events: the state that the first run on them left. An earlier commit has other columns. */
+const digests = new Map<string, string>();
 
 /**
  * Throws unless the database is what `events` generated events leave, the same as after every other run on them, and
  * every outgoing event arrived in order. Each incoming and each outgoing event takes the next version of its row, so
  * versions add up to their numbers. Without `arrivals`, the outgoing events must be in the outbox.
  */
-export async function verify({ database }: Rig, events: number, arrivals?: Arrivals) {
+export async function verify({ database }: Rig, events: number, arrivals?: Arrivals, isEarlier = false) {
   if (!blockMarks.has(events)) blockMarks.set(events, marksOfBlocks(events));
   const [state] = await database.longTransaction((sql) =>
     sql.query<Record<string, any>>(STATE, [blockMarks.get(events)]),
   );
   const { companies, users, published, digest } = state!;
-  if (!digests.has(events)) digests.set(events, digest);
+  const alike = `${events} ${isEarlier}`;
+  if (!digests.has(alike)) digests.set(alike, digest);
   assert.deepEqual(state, {
     companies: Math.min(200, Math.ceil(events / 10)),
     users,
@@ -70,7 +71,7 @@ export async function verify({ database }: Rig, events: number, arrivals?: Arriv
     deadLetters: 0,
     applied: events,
     published,
-    digest: digests.get(events),
+    digest: digests.get(alike),
   });
   if (arrivals) {
     const { events: arrived, versioned, outOfOrder } = arrivals;

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { OutboundRecord } from '../../../core/record.ts';
 
 const ACCOUNTS = 100_000;
-const CHUNK = 2000;
+export const CHUNK = 2000;
 
 interface Account {
   readonly id: string;

@@ -1,80 +1,113 @@
-// One job on the worker and on two Spring Kafka workers. Each is warmed up, and a table lock then holds it back while the
-// backlog is laid. The clock runs from the end of that lock until the broker has the last outgoing event.
+// One job on the worker, on an earlier commit's, or on a Spring Kafka worker. Each is warmed up, and a table lock then holds
+// it back while the backlog is laid. The clock runs from the end of that lock until the broker has the last outgoing event.
 import assert from 'node:assert/strict';
 import pg from 'pg';
 import { pause } from '../../../core/backoff.ts';
+import type { OutboundRecord } from '../../../core/record.ts';
 import type { Rig } from '../../../tools/load/rig.ts';
 import { KafkaPublisher } from '../../../sinks/kafka-publisher.ts';
-import type { Bench } from '../bench.ts';
+import type { Bench, Build } from '../bench.ts';
+import { countingLink, delayingLink, directLink, type Link } from '../link.ts';
 import { peakMegabytes, startCpuClock } from '../usage.ts';
-import { AccountEvents } from './input.ts';
+import { JOBS, type Job } from './jobs.ts';
 import { startSpring } from './spring.ts';
 
-export const PEERS = ['accounts', 'tuned Spring', 'usual Spring', 'mirror', 'plain mirror'] as const;
-export type Peer = (typeof PEERS)[number];
+interface Entry {
+  readonly job: keyof typeof JOBS;
+  readonly by: Build | 'tuned' | 'usual';
+  readonly link?: (rig: Rig) => Promise<Link>;
+}
+
+const PEERS = {
+  accounts: { job: 'accounts', by: 'worker' },
+  'tuned Spring': { job: 'accounts', by: 'tuned' },
+  'usual Spring': { job: 'accounts', by: 'usual' },
+  'accounts, delayed': { job: 'accounts', by: 'worker', link: delayingLink },
+  'Spring, delayed': { job: 'accounts', by: 'tuned', link: delayingLink },
+  'accounts, counted': { job: 'accounts', by: 'worker', link: (rig) => countingLink(rig, /\baccounts\b/) },
+  mirror: { job: 'mirror', by: 'worker' },
+  'plain mirror': { job: 'plain mirror', by: 'worker' },
+  transfers: { job: 'transfers', by: 'worker' },
+  'earlier transfers': { job: 'transfers', by: 'earlier' },
+  repeats: { job: 'repeats', by: 'worker' },
+  'earlier repeats': { job: 'repeats', by: 'earlier' },
+} satisfies Record<string, Entry>;
+export type Peer = keyof typeof PEERS;
 
 const POLL_MS = 100;
 const STALL_LIMIT_MS = 120_000;
-
-const TABLE = `CREATE TABLE accounts (id uuid PRIMARY KEY, name text NOT NULL, email text NOT NULL, status text NOT NULL,
-  credit integer NOT NULL, version bigint NOT NULL)`;
 const HANDLED = 'SELECT coalesce(sum(next_offset), 0)::float8 AS sum FROM pin_stream.positions';
-const SUMS = `SELECT count(*)::float8 AS rows, sum(version)::float8 AS version, sum(credit)::float8 AS credit FROM accounts
-  WHERE name = 'Account holder ' || credit AND email = 'holder' || credit || '@example.com'`;
 
-async function start(bench: Bench, rig: Rig, peer: Peer) {
+async function start(bench: Bench, rig: Rig, by: Entry['by'], { url }: Link) {
   // The Spring workers have neither Redis nor a log line for each event.
-  if (!peer.endsWith('Spring'))
-    return rig.startWorker(bench.programs.worker, { REDIS_URL: undefined, LOG_LEVEL: 'warn' });
-  const spring = await startSpring(rig, peer === 'tuned Spring' ? 'tuned' : 'usual');
+  if (by === 'worker' || by === 'earlier')
+    return rig.startWorker(bench.programs[by], { DATABASE_URL: url, REDIS_URL: undefined, LOG_LEVEL: 'warn' });
+  const spring = await startSpring({ ...rig, databaseUrl: url }, by);
   rig.scratch.defer('a Spring worker', () => spring.stop());
   return spring;
 }
 
-export async function runPeer(bench: Bench, rig: Rig, peer: Peer, warmUp: number, events: number) {
-  const { scratch, connection, config, rename } = rig;
-  const input = new AccountEvents(peer === 'mirror' ? 'debezium' : peer === 'plain mirror' ? 'rows' : 'events');
+export function runPeer(bench: Bench, peer: Peer, warmUp: number, events: number) {
+  const { job: name, by }: Entry = PEERS[peer];
+  const job = JOBS[name]();
+  return bench.withPeerRig(
+    job,
+    (rig) => runJob(bench, rig, peer, job, warmUp, events),
+    by === 'earlier' ? by : 'worker',
+  );
+}
+
+async function runJob(bench: Bench, rig: Rig, peer: Peer, job: Job, warmUp: number, events: number) {
+  const { scratch, connection, config } = rig;
+  const { by, link: openLink = directLink }: Entry = PEERS[peer];
   const publisher = new KafkaPublisher({ connection, ...config.settings.kafka });
   const gate = new pg.Client(rig.databaseUrl);
   scratch.defer('the connections', () => Promise.all([publisher.close(), gate.end()]));
   await gate.connect();
-  await gate.query(TABLE);
-  const worker = await start(bench, rig, peer);
+  await gate.query(job.setUp);
+  const link = await openLink(rig);
+  const worker = await start(bench, rig, by, link);
 
-  async function produce(count: number) {
-    for (const records of input.next(count)) await publisher.send(rename('in'), records);
+  let sent = 0;
+  async function produce(chunks: Iterable<OutboundRecord[]>) {
+    for (const records of chunks) {
+      await publisher.send(config.topologies[0]!.pipelines[0]!.topic, records);
+      sent += records.length;
+    }
   }
-  // A mirror publishes nothing, and its positions commit with its rows.
-  const published = async (): Promise<number> =>
-    peer.endsWith('mirror')
-      ? (await rig.database.query<{ sum: number }>(HANDLED))[0]!.sum
-      : (await scratch.admin.offsets(rig.outputs, 'latest')).reduce((sum, { offset }) => sum + offset, 0);
+  const published = async () =>
+    (await scratch.admin.offsets(rig.outputs, 'latest')).reduce((sum, { offset }) => sum + offset, 0);
+  // The last records may publish nothing. The worker's positions commit with its rows, and Spring stores none.
+  const unhandled = async () =>
+    by === 'tuned' || by === 'usual' ? 0 : sent - (await rig.database.query<{ sum: number }>(HANDLED))[0]!.sum;
+  const unfinished = async () => Math.max(0, job.outgoing() - (await published())) || unhandled();
   async function drained() {
-    let last = { count: NaN, at: 0 };
-    for (let count = await published(); count < input.applied; count = await published()) {
-      if (count !== last.count) last = { count, at: performance.now() };
-      if (performance.now() - last.at > STALL_LIMIT_MS) throw new Error(`${peer} has stopped publishing`);
+    let last = { left: NaN, at: 0 };
+    for (let left = await unfinished(); left > 0; left = await unfinished()) {
+      if (left !== last.left) last = { left, at: performance.now() };
+      if (performance.now() - last.at > STALL_LIMIT_MS) throw new Error(`${peer} has stalled`);
       scratch.signal.throwIfAborted();
       await worker.checkAlive();
       await pause(POLL_MS);
     }
   }
 
-  await produce(warmUp);
+  await produce(job.warmUp(warmUp));
   await drained();
   await gate.query('VACUUM ANALYZE');
   if (!bench.sharedServers) await gate.query('CHECKPOINT');
-  await gate.query('BEGIN; LOCK TABLE accounts');
-  await produce(events);
+  await gate.query(`BEGIN; LOCK TABLE ${job.gate}`);
+  await produce(job.backlog(events));
   const cpuClock = await startCpuClock(rig, worker.pid);
+  link.take();
   const began = performance.now();
   await gate.query('COMMIT');
   await drained();
   const seconds = (performance.now() - began) / 1000;
-  const usage = { cpu: await cpuClock(), megabytes: peakMegabytes(worker.pid) };
+  const usage = { ...link.take(), cpu: await cpuClock(), megabytes: peakMegabytes(worker.pid) };
 
-  const [sums] = (await gate.query(SUMS)).rows;
+  const { rows } = await gate.query(job.check);
   const outgoing = await published();
-  assert.deepEqual({ ...sums, outgoing }, { ...input.sums(), outgoing: input.applied });
-  return { events, seconds, perSecond: events / seconds, ...usage, outgoing: peer.endsWith('mirror') ? 0 : outgoing };
+  assert.deepEqual({ rows, outgoing }, { rows: job.expected(), outgoing: job.outgoing() });
+  return { events, seconds, perSecond: events / seconds, ...usage, outgoing };
 }

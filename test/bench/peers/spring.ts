@@ -32,7 +32,13 @@ export async function startSpring({ scratch, databaseUrl, rename }: Rig, profile
     'peer.group': rename('accounts'),
   };
   const flags = Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
-  const child = spawn(await java(), ['-Xmx512m', '-jar', await springJar(), ...flags], { stdio: ['ignore', 2, 2] });
+  const child = spawn(await java(), ['-Xmx512m', '-jar', await springJar(), ...flags], {
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
+  let isStopping = false;
+  // Its relay fails, at length, when its pool is closed under it.
+  for (const output of [child.stdout, child.stderr])
+    output.on('data', (text) => isStopping || process.stderr.write(text));
   const exited = once(child, 'exit');
   return {
     pid: child.pid,
@@ -40,6 +46,7 @@ export async function startSpring({ scratch, databaseUrl, rename }: Rig, profile
       if ((child.exitCode ?? child.signalCode) !== null) throw new Error(`The ${profile} Spring worker has ended`);
     },
     async stop() {
+      isStopping = true;
       child.kill();
       await exited;
     },
