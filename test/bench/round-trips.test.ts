@@ -22,7 +22,7 @@ test('a batch is charged with its failed tries, and not with the pieces of one r
   exchange([query('ROLLBACK')], ready('I'));
   exchange([query('SELECT FROM accounts')], ready('I'));
   exchange([query('DELETE FROM pin_stream.inbox')], ready('I'));
-  expect(trips.take()).toEqual({ batches: 0, ofBatches: 3, ofOthers: 2 });
+  expect(trips.take()).toEqual({ batches: 0, ofBatches: 3, ofOthers: 1 });
 
   const whole = Buffer.concat([query('BEGIN'), execute('s1'), query('COMMIT')]);
   exchange([whole.subarray(0, 15)], ready('T'));

@@ -57,7 +57,7 @@ export class RoundTrips {
 
   /** Takes the bytes of one connection without TLS, from its start. */
   watchConnection() {
-    // The first message has no type of its own.
+    // The first message has no type of its own, and begins no round trip.
     const [requests, answers] = [new Messages('^'), new Messages()];
     const prepared = new Map<string, string>();
     let transaction = { trips: 0, statements: [] as string[], hasFailed: false };
