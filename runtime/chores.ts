@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { atMost } from '../core/backoff.ts';
 import { repeat, type RetryOptions } from '../core/repeat.ts';
+import { HEADS_INTERVAL_MS, noteHeads } from '../state/heads.ts';
 import { NOTE_INTERVAL_MS, noteHolds } from '../state/holds.ts';
 import { overfullTopics } from '../state/outbox/outbox.ts';
 import { prune } from '../state/prune.ts';
@@ -39,6 +40,9 @@ export async function runChores(
       return RECOVERY_POLL_MS;
     }),
     repeat('note what a recovery needs', retryOptions, () => recoveries.note(keepers).then(() => NOTE_POLL_MS)),
+    repeat('note the heads of the queues', retryOptions, () =>
+      noteHeads(engine.database).then(() => HEADS_INTERVAL_MS),
+    ),
     wakeLanes(engine, runners, retryOptions),
     ...runners.flatMap((runner) => makeCalls(engine, runner, retryOptions)),
     tellOfHolds(engine, runners, retryOptions),
@@ -124,7 +128,7 @@ function holdForOutbox(engine: Engine, runners: readonly Runner[], retryOptions:
   return repeat('measure the outbox', retryOptions, async () => {
     if (batches === measuredAfter && overfull.length === 0) return OUTBOX_POLL_MS;
     const [seen, before] = [batches, overfull];
-    overfull = await overfullTopics(database, topics, limit);
+    overfull = await database.atOnce((sql) => overfullTopics(sql, topics, limit));
     measuredAfter = seen;
     if (overfull.length > before.length)
       logger.warn({ topics: overfull, limit }, 'the outbox is over its limit; pausing');

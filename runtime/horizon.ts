@@ -8,6 +8,7 @@ import { describeError } from '../core/describe-error.ts';
 import { partitionKey, type Position, type TopicPartition } from '../core/position.ts';
 import type { Database } from '../core/postgres/database.ts';
 import { retryUntilDone, type RetryOptions } from '../core/repeat.ts';
+import { outboxSpans } from '../state/outbox/outbox.ts';
 import type { PositionStore, Snapshot } from '../state/positions/position-store.ts';
 import { postgresPositions } from '../state/positions/postgres-positions.ts';
 import { firstTimerTime, readClock, readDue, type DueTimer } from '../state/timers/timers.ts';
@@ -157,15 +158,11 @@ export class Horizon implements TimerClock {
 
 /** Resolves when the outbox has sent what it holds now for these topics. */
 async function untilSent(topics: readonly string[], around: Surroundings, say: (what: string) => void): Promise<void> {
-  const read = (edge: 'min' | 'max') =>
-    around.database.query<{ topic: string; id: bigint | null }>(
-      `SELECT name AS topic, (SELECT ${edge}(id) FROM pin_stream.outbox_bundles WHERE topic = name) AS id FROM unnest($1::text[]) AS name`,
-      [topics],
-    );
-  const last = new Map((await read('max')).flatMap(({ topic, id }) => (id === null ? [] : [[topic, id]])));
+  const read = () => around.database.atOnce((sql) => outboxSpans(sql, topics));
+  const last = new Map((await read()).map(({ topic, last }) => [topic, last]));
   if (last.size === 0) return;
   await poll(around, async () => {
-    const unsent = (await read('min')).find(({ topic, id }) => id !== null && id <= (last.get(topic) ?? -1n));
+    const unsent = (await read()).find(({ topic, first }) => first <= (last.get(topic) ?? -1n));
     if (unsent) say(`the outbox to send to ${unsent.topic}`);
     return !unsent;
   });

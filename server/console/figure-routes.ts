@@ -35,7 +35,7 @@ export function figureRoutes(app: FastifyInstance, worker: Worker, kafka: KafkaC
   serve('groups', () => groupStatuses(kafka, config.topologies));
   // A Kafka that is known to fail must not hold back the gaps that are stored.
   serve('gaps', () => openGaps(worker.kafkaProblem() ? undefined : kafka, config.topologies, worker.engine));
-  serve('backlog', () => backlogFigures(database));
+  serve('backlog', () => database.transaction(backlogFigures));
 }
 
 function workerFigures(worker: Worker, flowOf: ReturnType<typeof countFlows>) {

@@ -15,7 +15,7 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
 
   const byCode = (name: string, help: string, count: (sql: Sql) => Promise<CodePile[]>) =>
     add(name, help, ['topology', 'code'], async () => {
-      const piles = await count(database);
+      const piles = await database.transaction(count);
       const clear = config.topologies.filter((each) => !piles.some(({ topology }) => topology === each.name));
       return [
         ...piles.map((pile): Sample => [{ topology: pile.topology, code: codeLabel(pile.code) }, pile.count]),
@@ -42,7 +42,9 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
   let countingTimers: Promise<TimerPile[]> | undefined;
   const ofTimers = (name: string, help: string, read: (own: TimerPile[]) => number) =>
     add(name, help, ['topology'], async () => {
-      const piles = await (countingTimers ??= countTimers(database).finally(() => (countingTimers = undefined)));
+      const piles = await (countingTimers ??= database
+        .transaction(countTimers)
+        .finally(() => (countingTimers = undefined)));
       const names = new Set([...config.topologies.map((each) => each.name), ...piles.map((pile) => pile.topology)]);
       return [...names].map((topology) => [{ topology }, read(piles.filter((pile) => pile.topology === topology))]);
     });
@@ -59,7 +61,9 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
   let countingCalls: Promise<CallPile[]> | undefined;
   const ofCalls = (metric: string, help: string, read: (own: CallPile[]) => number) =>
     add(metric, help, ['topology', 'call'], async () => {
-      const piles = await (countingCalls ??= countCalls(database).finally(() => (countingCalls = undefined)));
+      const piles = await (countingCalls ??= database
+        .transaction(countCalls)
+        .finally(() => (countingCalls = undefined)));
       const byName = Map.groupBy(piles, ({ topology, name }) => `${name} ${topology}`);
       return [
         ...declaredCalls.map(({ topology, name }): Sample => [{ topology, call: name }, 0]),
@@ -84,7 +88,7 @@ export function backlogMetrics(registry: Registry, { config, database }: Engine)
   const byTopic = (name: string, help: string, join: (sum: number, pile: OutboxPile) => number) =>
     add(name, help, ['topic'], async () => {
       const values = new Map(outputs.map((topic) => [topic, 0]));
-      for (const pile of await (counting ??= countOutbox(database).finally(() => (counting = undefined)))) {
+      for (const pile of await (counting ??= database.transaction(countOutbox).finally(() => (counting = undefined)))) {
         const topic = topicLabel(pile.topic);
         values.set(topic, join(values.get(topic) ?? 0, pile));
       }

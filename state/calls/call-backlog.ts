@@ -22,8 +22,10 @@ export interface CallSummary extends PipelineId {
 /** The pending calls of each name, declared or not. */
 export function countCalls(sql: Sql): Promise<CallPile[]> {
   return sql.query(
-    `SELECT topology, pipeline, name, ${pile('since')}, count(error)::float8 AS failing, max(error) AS error
-     FROM pin_stream.calls GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`,
+    `SELECT topology, pipeline, name, own.* FROM pin_stream.call_heads() AS queue, LATERAL (
+       SELECT ${pile('since')}, count(error)::float8 AS failing, max(error) AS error FROM pin_stream.calls
+       WHERE (topology, pipeline, name) = (queue.topology, queue.pipeline, queue.name) AND try_at >= head
+     ) AS own ORDER BY 1, 2, 3`,
   );
 }
 

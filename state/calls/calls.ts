@@ -4,6 +4,8 @@
  * transaction, so the answer enters once. Only a key's first call can be claimed.
  */
 import type { Sql } from '../../core/postgres/database.ts';
+import { headOf } from '../heads.ts';
+import { inIndexOrder } from '../index-order.ts';
 import { RowSet, type RowOf } from '../row-set.ts';
 import type { PipelineId } from '../stored-record.ts';
 import { CALL_FAILED } from '../waiting/waiting.ts';
@@ -63,11 +65,13 @@ export async function claimCalls(
   { name, limit, withAbandoned }: { name: string; limit: number; withAbandoned: boolean },
 ): Promise<{ claimed: ClaimedCall[]; hasMore: boolean }> {
   const find = (most: number) =>
-    sql.query<{ id: string; is_behind: boolean }>(
+    inIndexOrder<{ id: string; is_behind: boolean }>(
+      sql,
       `SELECT id, EXISTS (SELECT FROM pin_stream.calls WHERE ${ofKey('own')} AND arrival < own.arrival OFFSET 0)
          OR EXISTS (SELECT FROM pin_stream.waiting WHERE ${ofKey('own')} AND code = '${CALL_FAILED}' OFFSET 0) AS is_behind
        FROM pin_stream.calls AS own
-       WHERE topology = $1 AND pipeline = $2 AND name = $3 AND try_at <= now() AND (worker IS NULL OR $4)
+       WHERE topology = $1 AND pipeline = $2 AND name = $3 AND (worker IS NULL OR $4)
+         AND try_at BETWEEN ${headOf('call', 'topology = $1 AND pipeline = $2 AND name = $3')} AND now()
        ORDER BY try_at, arrival LIMIT $5 FOR UPDATE OF own SKIP LOCKED`,
       [topology, pipeline, name, withAbandoned, most],
     );

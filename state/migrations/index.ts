@@ -14,6 +14,7 @@ import { keyOrder } from './012-key-order.ts';
 import { mirrorNotes } from './013-mirror-notes.ts';
 import { topicTable } from './014-topics.ts';
 import { callTable } from './015-calls.ts';
+import { heads } from './016-heads.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
@@ -34,5 +35,6 @@ export const engineMigrations: Migrations = {
     { sql: mirrorNotes },
     { sql: topicTable },
     { sql: callTable },
+    { sql: heads },
   ],
 };

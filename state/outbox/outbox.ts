@@ -1,6 +1,8 @@
 import type { Sql } from '../../core/postgres/database.ts';
 import { unbundle, type Bundle, type UnsentRecord } from './outbox-bundles.ts';
 import { forget, recall, remember, STAMP } from './recent-bundles.ts';
+import { headOf } from '../heads.ts';
+import { inIndexOrder } from '../index-order.ts';
 import { textArray } from '../text-array.ts';
 
 const INSERT = `WITH added AS (
@@ -13,6 +15,8 @@ export const PAGE_LENGTH = 2_000_000;
 export const PAGE_BUNDLES = 2000;
 /** Names a row. Its id alone would not, since a restore hands ids out again while a relay may hold the former row. */
 export const BUNDLE = `concat_ws(' ', outbox_bundles.id, extract(epoch FROM created_at))`;
+/** The bundles of the topic `$1`. */
+export const OF_TOPIC = `topic = $1 AND id >= ${headOf('outbox', 'topic = $1')}`;
 export const idOf = (bundle: string) => bundle.slice(0, bundle.indexOf(' '));
 
 /**
@@ -69,11 +73,12 @@ export function toPage(bundles: readonly StoredBundle[]): OutboxPage {
 /** A topic's oldest events. There is no cursor, which would pass over a bundle that commits late. */
 export async function readOutbox(sql: Sql, topic: string): Promise<OutboxPage> {
   const known = recall(topic);
-  const page = await sql.query<StoredBundle & { stamp: string }>(
+  const page = await inIndexOrder<StoredBundle & { stamp: string }>(
+    sql,
     `SELECT bundle, dead_letter, with_positions, stamp, CASE WHEN stamp = ANY($2::text[]) THEN '' ELSE lines END AS lines FROM (
        SELECT *, ${BUNDLE} AS bundle, ${STAMP} AS stamp,
          sum(octet_length(lines)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-       FROM pin_stream.outbox_bundles WHERE topic = $1 ORDER BY id LIMIT ${PAGE_BUNDLES}
+       FROM pin_stream.outbox_bundles WHERE ${OF_TOPIC} ORDER BY id LIMIT ${PAGE_BUNDLES}
      ) AS page WHERE coalesce(before, 0) < ${PAGE_LENGTH} ORDER BY page.id`,
     [topic, textArray([...known.keys()])],
   );
@@ -113,25 +118,33 @@ export async function deleteFromOutbox(
   ]);
 }
 
-/** The topics that have unsent events, found by one index probe each. */
+/** The topics that have unsent events. */
 export async function outboxTopics(sql: Sql): Promise<string[]> {
   const rows = await sql.query<{ topic: string }>(
-    `WITH RECURSIVE topics AS (
-       SELECT min(topic) AS topic FROM pin_stream.outbox_bundles
-       UNION ALL
-       SELECT (SELECT min(topic) FROM pin_stream.outbox_bundles WHERE topic > topics.topic) FROM topics WHERE topic IS NOT NULL
-     )
-     SELECT topic FROM topics WHERE topic IS NOT NULL`,
+    'SELECT topic FROM pin_stream.outbox_heads() ORDER BY topic COLLATE "C"',
   );
   return rows.map(({ topic }) => topic);
 }
 
+/** The ids of the first and the last bundle of each of `topics` that has any. */
+export function outboxSpans(sql: Sql, topics: readonly string[]) {
+  return sql.query<{ topic: string; first: bigint; last: bigint }>(
+    `SELECT topic, head AS first, (
+       SELECT max(id) FROM pin_stream.outbox_bundles WHERE topic = queue.topic AND id >= head
+     ) AS last FROM pin_stream.outbox_heads() AS queue WHERE topic = ANY($1::text[])`,
+    [topics],
+  );
+}
+
 /** Those of `topics` that have more than `limit` unsent events. */
 export async function overfullTopics(sql: Sql, topics: readonly string[], limit: number): Promise<string[]> {
-  const rows = await sql.query<{ name: string }>(
-    `SELECT name FROM unnest($1::text[]) AS name WHERE $2::bigint < (
-       SELECT sum(events) FROM (SELECT events FROM pin_stream.outbox_bundles WHERE topic = name ORDER BY id LIMIT $2::bigint + 1) AS oldest
-     )`,
+  const rows = await inIndexOrder<{ name: string }>(
+    sql,
+    `SELECT topic AS name FROM pin_stream.outbox_heads() AS queue WHERE topic = ANY($1::text[]) AND $2::bigint < (
+       SELECT sum(events) FROM (
+         SELECT events FROM pin_stream.outbox_bundles WHERE topic = queue.topic AND id >= head ORDER BY id LIMIT $2::bigint + 1
+       ) AS oldest
+     ) ORDER BY array_position($1, topic)`,
     [topics, limit],
   );
   return rows.map(({ name }) => name);

@@ -1,5 +1,6 @@
 /** The outbox as an application sees it through its `Context`. */
 import type { Sql } from '../../core/postgres/database.ts';
+import { ALL_BUNDLES } from '../backlog.ts';
 
 const PAGE_SIZE = 2000;
 
@@ -34,7 +35,7 @@ export async function outboxBacklog(sql: Sql, topics: readonly string[]): Promis
   const [backlog] = await sql.query<OutboxBacklog>(
     `SELECT coalesce(sum(events), 0)::float8 AS unsent,
        EXISTS (SELECT FROM pin_stream.relay_lease WHERE expires_at > now()) AS relayed
-     FROM pin_stream.outbox_bundles WHERE topic = ANY($1::text[])`,
+     FROM ${ALL_BUNDLES} WHERE topic = ANY($1::text[])`,
     [topics],
   );
   return backlog!;

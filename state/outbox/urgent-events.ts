@@ -1,19 +1,28 @@
 /** An urgent event leaves before its turn, and takes the earlier events of its key along, so that the key keeps its order. */
 import type { Sql } from '../../core/postgres/database.ts';
 import type { UnsentRecord } from './outbox-bundles.ts';
-import { BUNDLE, idOf, PAGE_BUNDLES, PAGE_LENGTH, toPage, type OutboxPage, type StoredBundle } from './outbox.ts';
+import {
+  BUNDLE,
+  idOf,
+  OF_TOPIC,
+  PAGE_BUNDLES,
+  PAGE_LENGTH,
+  toPage,
+  type OutboxPage,
+  type StoredBundle,
+} from './outbox.ts';
 
 /** Finding a key's events means reading all that lies before them, which a short wait is not worth. */
 const BUNDLES_WORTH_PASSING = 200;
 
-const URGENT = 'pin_stream.outbox_bundles WHERE topic = $1 AND urgent_keys IS NOT NULL';
 const LINES = 'string_to_table(lines, chr(10)) WITH ORDINALITY AS event (line, position)';
 
 /** Whether an urgent event has a long way to go. */
 export async function hasUrgentEvents(sql: Sql, topic: string): Promise<boolean> {
   const [found] = await sql.query<{ distance: number | null }>(
-    `SELECT ((SELECT max(id) FROM ${URGENT})
-       - (SELECT min(id) FROM pin_stream.outbox_bundles WHERE topic = $1))::float8 AS distance`,
+    `SELECT (
+       SELECT max(id) FROM pin_stream.outbox_bundles WHERE topic = $1 AND id >= head AND urgent_keys IS NOT NULL
+     )::float8 - head AS distance FROM pin_stream.outbox_heads() WHERE topic = $1`,
     [topic],
   );
   return (found?.distance ?? 0) > BUNDLES_WORTH_PASSING;
@@ -23,7 +32,10 @@ export async function hasUrgentEvents(sql: Sql, topic: string): Promise<boolean>
 export async function readUrgentEvents(sql: Sql, topic: string): Promise<OutboxPage> {
   // An object is searched quickly whatever the planner believes of the table.
   const bundles = await sql.query<StoredBundle>(
-    `WITH urgent AS (SELECT id, urgent_keys FROM ${URGENT} ORDER BY id LIMIT ${PAGE_BUNDLES})
+    `WITH urgent AS (
+       SELECT id, urgent_keys FROM pin_stream.outbox_bundles WHERE ${OF_TOPIC} AND urgent_keys IS NOT NULL
+       ORDER BY id LIMIT ${PAGE_BUNDLES}
+     )
      SELECT bundle, dead_letter, with_positions, lines FROM (
        SELECT id, ${BUNDLE} AS bundle, dead_letter, with_positions, own.lines,
          sum(octet_length(own.lines)) OVER (ORDER BY id) - octet_length(own.lines) AS before
@@ -32,7 +44,7 @@ export async function readUrgentEvents(sql: Sql, topic: string): Promise<OutboxP
          WHERE (SELECT jsonb_object_agg(key, true) FROM urgent, string_to_table(urgent.urgent_keys, chr(10)) AS key)
            ? split_part(line, chr(9), 1)
        ) AS own
-       WHERE topic = $1 AND NOT dead_letter AND id <= (SELECT max(id) FROM urgent) AND own.lines IS NOT NULL
+       WHERE ${OF_TOPIC} AND NOT dead_letter AND id <= (SELECT max(id) FROM urgent) AND own.lines IS NOT NULL
      ) AS page WHERE before < ${PAGE_LENGTH} ORDER BY page.id`,
     [topic],
   );

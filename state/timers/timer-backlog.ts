@@ -1,4 +1,5 @@
 import type { Sql } from '../../core/postgres/database.ts';
+import { inIndexOrder } from '../index-order.ts';
 import type { PipelineId } from '../stored-record.ts';
 
 /** Past this, a count is Postgres's estimate, so that watching a million timers costs no more than watching these. */
@@ -22,21 +23,16 @@ export interface TimerSummary extends PipelineId {
 
 const OVERDUE = 'greatest(0, extract(epoch FROM now() - due_at))::float8 AS overdue';
 
-/** The pending timers of each pipeline that has any, declared or not. It hops along the index from one to the next. */
+/** The pending timers of each pipeline that has any, declared or not. */
 export async function countTimers(sql: Sql): Promise<TimerPile[]> {
-  const first = (where: string) =>
-    `SELECT topology, pipeline, due_at FROM pin_stream.timers ${where} ORDER BY topology, pipeline, due_at LIMIT 1`;
-  const found = await sql.query<Omit<TimerPile, 'estimated'>>(
-    `WITH RECURSIVE head AS (
-       (${first('')}) UNION ALL
-       SELECT later.* FROM head, LATERAL (${first('WHERE (topology, pipeline) > (head.topology, head.pipeline)')}) AS later
-     )
-     SELECT topology, pipeline, due_at AS next, ${OVERDUE}, (
+  const found = await inIndexOrder<Omit<TimerPile, 'estimated'>>(
+    sql,
+    `SELECT topology, pipeline, due_at AS next, ${OVERDUE}, (
        SELECT count(*)::float8 FROM (
-         SELECT FROM pin_stream.timers WHERE topology = head.topology AND pipeline = head.pipeline
+         SELECT FROM pin_stream.timers WHERE topology = head.topology AND pipeline = head.pipeline AND due_at >= head.due_at
          ORDER BY due_at LIMIT ${COUNTED + 1}
        ) AS own
-     ) AS count FROM head`,
+     ) AS count FROM pin_stream.timer_heads() AS head (topology, pipeline, due_at) ORDER BY 1, 2`,
   );
   const piles: TimerPile[] = [];
   for (const pile of found) {

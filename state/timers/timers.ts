@@ -1,6 +1,8 @@
 import type { Sql } from '../../core/postgres/database.ts';
 import { RaceError } from '../../core/failure.ts';
 import { TIMER_POSITION, type StreamRecord } from '../../core/record.ts';
+import { headOf } from '../heads.ts';
+import { inIndexOrder } from '../index-order.ts';
 import { RowSet, type RowOf } from '../row-set.ts';
 import { asDigest, unpackHeaders, type PipelineId } from '../stored-record.ts';
 
@@ -64,12 +66,15 @@ export async function readDue(
     scheduledBy,
   }: { until: number; limit: number; share?: KeyShare; scheduledBy?: number },
 ): Promise<DueTimer[]> {
-  const rows = await sql.query<Omit<NewTimer, 'name'>>(
-    `SELECT ${asDigest('id')}, key, due_at, ${asDigest('message_id')}, record_key, record_value, record_headers
+  const rows = await inIndexOrder<Omit<NewTimer, 'name'>>(
+    sql,
+    `WITH queue AS MATERIALIZED (SELECT ${headOf('timer', 'topology = $1 AND pipeline = $2')} AS head)
+     SELECT ${asDigest('id')}, key, due_at, ${asDigest('message_id')}, record_key, record_value, record_headers
      FROM pin_stream.timers AS own
-     WHERE topology = $1 AND pipeline = $2 AND due_at <= $3 AND (hashtext(key) & 2147483647) % $4 = ANY($5::integer[])
+     WHERE topology = $1 AND pipeline = $2 AND due_at BETWEEN (TABLE queue) AND $3
+       AND (hashtext(key) & 2147483647) % $4 = ANY($5::integer[])
        AND ($7::timestamptz IS NULL OR NOT EXISTS (
-         SELECT FROM pin_stream.timers WHERE key = own.key AND due_at <= own.due_at AND scheduled_at > $7
+         SELECT FROM pin_stream.timers WHERE key = own.key AND due_at BETWEEN (TABLE queue) AND own.due_at AND scheduled_at > $7
            AND topology || '' = $1 AND pipeline || '' = $2
        ))
      ORDER BY due_at, key, name LIMIT $6`,
@@ -141,14 +146,13 @@ async function messageIdsOf(sql: Sql, ids: readonly string[], locking: string): 
 }
 
 export async function hasTimers(sql: Sql, topologies: readonly string[]): Promise<boolean> {
-  return (await sql.query('SELECT FROM pin_stream.timers WHERE topology = ANY($1) LIMIT 1', [topologies])).length > 0;
+  return (await sql.query('SELECT FROM pin_stream.timer_heads() WHERE topology = ANY($1)', [topologies])).length > 0;
 }
 
 /** The time of these pipelines' first timer. */
 export async function firstTimerTime(sql: Sql, topology: string, pipelines: readonly string[]): Promise<number> {
   const [row] = await sql.query<{ time: Date | null }>(
-    `SELECT min((SELECT min(due_at) FROM pin_stream.timers WHERE topology = $1 AND pipeline = name)) AS time
-     FROM unnest($2::text[]) AS name`,
+    `SELECT ${headOf('timer', 'topology = $1 AND pipeline = ANY($2)')} AS time`,
     [topology, pipelines],
   );
   return row?.time?.getTime() ?? Infinity;

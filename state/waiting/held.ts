@@ -1,5 +1,5 @@
 import type { Sql } from '../../core/postgres/database.ts';
-import { pile, type Pile } from '../backlog.ts';
+import { ALL_WAITING, pile, type Pile } from '../backlog.ts';
 
 /** The events that are held behind one that waits or is a dead letter. `key` may hold personal data. */
 export interface HeldPile extends Pile {
@@ -15,7 +15,7 @@ export interface HeldPile extends Pile {
 export function heldPiles(sql: Sql, keys?: readonly string[], limit = 10): Promise<HeldPile[]> {
   return sql.query(
     `SELECT topology, key, held.*, code, is_letter AS "isLetter" FROM (
-       SELECT behind, ${pile('since')} FROM pin_stream.waiting
+       SELECT behind, ${pile('since')} FROM ${keys ? 'pin_stream.waiting' : ALL_WAITING}
        WHERE behind IS NOT NULL AND ($1::text[] IS NULL OR key = ANY($1)) GROUP BY 1
      ) AS held JOIN pin_stream.waiting ON id = held.behind::uuid ORDER BY count DESC, 1, 2 LIMIT $2`,
     [keys, limit],

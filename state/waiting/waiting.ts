@@ -5,6 +5,7 @@
  */
 import type { Sql } from '../../core/postgres/database.ts';
 import { isTimerRecord, type StreamRecord } from '../../core/record.ts';
+import { inIndexOrder } from '../index-order.ts';
 import { RowSet, type RowOf } from '../row-set.ts';
 import {
   asDigest,
@@ -30,8 +31,8 @@ export const OF_CALL = `(record_partition < 0 AND record_headers LIKE '%["CallNa
 export const isOfCall = (record: StreamRecord) =>
   isTimerRecord(record) && record.headers.some(([name]) => name === 'CallName');
 
-/** Woken events go before those that are merely due. */
-export const WOKEN = `'epoch'`;
+/** A `try_at` before 1970: woken events go before those that are merely due. It rises, so they come after the dead rows. */
+export const WOKEN = `least(try_at, now() - interval '365000 days')`;
 export const BY_RANK = 'rank NULLS FIRST, arrival';
 
 const NEXT_TRY = {
@@ -132,16 +133,6 @@ export async function lockWaiting(
     return { events: [...locked.values()], edges: new Map(edges.map((edge) => [edge.key, edge])) };
   }
   return NO_QUEUES;
-}
-
-/** A planner that expects few rows would fetch them all and sort them, and so read a whole queue for its front. */
-async function inIndexOrder<Row>(sql: Sql, text: string, values: readonly unknown[]): Promise<Row[]> {
-  const [, rows] = await Promise.all([
-    sql.query(`SELECT set_config('enable_bitmapscan', 'off', true)`),
-    sql.query<Row>(text, values),
-    sql.query(`SELECT set_config('enable_bitmapscan', NULL, true)`),
-  ]);
-  return rows;
 }
 
 /** The original records of waiting events or dead letters, by id. */

@@ -1,6 +1,8 @@
 /** An arrival names a dependency that exists now, or the id of an event that holds up no others any more. */
 import type { Sql } from '../../core/postgres/database.ts';
 import type { StreamRecord } from '../../core/record.ts';
+import { headOf } from '../heads.ts';
+import { inIndexOrder } from '../index-order.ts';
 import { asDigest, fromRecordRow, RECORD_COLUMN_NAMES, type PipelineId, type RecordRow } from '../stored-record.ts';
 import { textArray } from '../text-array.ts';
 import { BY_RANK, FAILING, WOKEN } from './waiting.ts';
@@ -11,6 +13,7 @@ const MAX_CLAIMED_BYTES = 8 * 1024 * 1024;
 const ARRIVALS_PER_STEP = 50;
 /** A busy key may hold any number of events. */
 const HELD_PER_STEP = 5000;
+const ARRIVALS = `pin_stream.arrivals WHERE id >= ${headOf('arrival')}`;
 
 export async function recordArrivals(sql: Sql, names: readonly string[]): Promise<void> {
   if (names.length === 0) return;
@@ -19,13 +22,14 @@ export async function recordArrivals(sql: Sql, names: readonly string[]): Promis
 
 /** Whether there are arrivals to pass on, and which of `pipelines` (by index) have events to try and timers to fire. */
 export async function findWork(sql: Sql, pipelines: readonly PipelineId[]) {
-  const withAny = (table: string, time: string) => `ARRAY(
+  const due = (...queues: string[]) => `ARRAY(
     SELECT number::integer - 1 FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS own (topology, pipeline, number)
-    WHERE now() >= (SELECT min(${time}) FROM pin_stream.${table} WHERE topology = own.topology AND pipeline = own.pipeline)
-  ) AS ${table}`;
+    WHERE (topology, pipeline) IN (
+      ${queues.map((queue) => `SELECT topology, pipeline FROM pin_stream.${queue}_heads() WHERE head <= now()`).join(' UNION ALL ')}
+    ) ORDER BY number
+  )`;
   const [work] = await sql.query<{ arrivals: boolean; waiting: number[]; timers: number[] }>(
-    `SELECT (SELECT min(id) FROM pin_stream.arrivals) IS NOT NULL AS arrivals,
-       ${withAny('waiting', 'try_at')}, ${withAny('timers', 'due_at')}`,
+    `SELECT ${headOf('arrival')} IS NOT NULL AS arrivals, ${due('wake', 'try')} AS waiting, ${due('timer')} AS timers`,
     [pipelines.map(({ topology }) => topology), pipelines.map(({ pipeline }) => pipeline)],
   );
   return work!;
@@ -36,17 +40,18 @@ export async function findWork(sql: Sql, pipelines: readonly PipelineId[]) {
  * under way, since that one may have looked too early.
  */
 export async function wakeForArrivals(sql: Sql): Promise<boolean> {
-  const [step] = await sql.query<{ more: boolean }>(
+  const [step] = await inIndexOrder<{ more: boolean }>(
+    sql,
     `WITH taken AS (
        DELETE FROM pin_stream.arrivals
-       WHERE id = ANY(ARRAY(SELECT id FROM pin_stream.arrivals ORDER BY id LIMIT ${ARRIVALS_PER_STEP} FOR UPDATE SKIP LOCKED))
+       WHERE id = ANY(ARRAY(SELECT id FROM ${ARRIVALS} ORDER BY id LIMIT ${ARRIVALS_PER_STEP} FOR UPDATE SKIP LOCKED))
        RETURNING dependencies
      ), names AS (
-       SELECT unnest(dependencies) AS name FROM taken WHERE (SELECT min(dependency) FROM pin_stream.waiting) IS NOT NULL
+       SELECT unnest(dependencies) AS name FROM taken WHERE ${headOf('waiting')} IS NOT NULL
      ), held AS (
        SELECT name, id FROM names, LATERAL (
          SELECT id FROM pin_stream.waiting WHERE behind = name ORDER BY ${BY_RANK} LIMIT ${HELD_PER_STEP}
-       ) AS front WHERE (SELECT min(behind) FROM pin_stream.waiting) IS NOT NULL
+       ) AS front
      ), woken AS (
        UPDATE pin_stream.waiting SET try_at = ${WOKEN}, behind = NULL WHERE id = ANY(ARRAY(
          SELECT id FROM pin_stream.waiting WHERE id = ANY(ARRAY(
@@ -86,10 +91,15 @@ export async function claimWaiting(
   { topology, pipeline }: PipelineId,
   limit: number,
 ): Promise<{ id: string; key: string; record: StreamRecord }[]> {
-  const rows = await sql.query<RecordRow & { id: string; key: string }>(
+  const ready = (queue: 'wake' | 'try', until: string) => `SELECT * FROM (
+    SELECT id, coalesce(octet_length(record_value), 0) AS bytes FROM pin_stream.waiting
+    WHERE topology = $1 AND pipeline = $2 AND try_at BETWEEN ${headOf(queue, 'topology = $1 AND pipeline = $2')} AND ${until}
+    ORDER BY try_at, ${BY_RANK} LIMIT $3 FOR UPDATE SKIP LOCKED
+  ) AS own`;
+  const rows = await inIndexOrder<RecordRow & { id: string; key: string }>(
+    sql,
     `WITH ready AS (
-       SELECT id, coalesce(octet_length(record_value), 0) AS bytes FROM pin_stream.waiting
-       WHERE topology = $1 AND pipeline = $2 AND try_at <= now() ORDER BY try_at, ${BY_RANK} LIMIT $3 FOR UPDATE SKIP LOCKED
+       ${ready('wake', `'epoch'`)} UNION ALL ${ready('try', 'now()')} LIMIT $3
      ), claimed AS (
        UPDATE pin_stream.waiting SET try_at = now() + interval '${CLAIM_MS} milliseconds' WHERE id = ANY(ARRAY(
          SELECT id FROM (SELECT id, sum(bytes) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS before FROM ready) AS sized
@@ -106,9 +116,10 @@ export async function claimWaiting(
 /** The timestamp of these pipelines' oldest event that is woken or about to be. A timer that fails holds up only its key. */
 export async function oldestWoken(sql: Sql, topology: string, pipelines: readonly string[]): Promise<number> {
   const [row] = await sql.query<{ time: number | null }>(
-    `WITH names AS (SELECT ARRAY(SELECT unnest(dependencies) FROM pin_stream.arrivals) AS given)
+    `WITH names AS (SELECT ARRAY(SELECT unnest(dependencies) FROM ${ARRIVALS}) AS given)
      SELECT least(
        (SELECT min(record_timestamp) FROM pin_stream.waiting WHERE topology = $1 AND try_at IS DISTINCT FROM due_at
+          AND record_timestamp >= ${headOf('woken', 'topology = $1')}
           AND pipeline || '' = ANY($2) AND (record_partition >= 0 OR code <> '${FAILING}')),
        (SELECT min(record_timestamp + 0) FROM pin_stream.waiting, names
           WHERE (dependency = ANY(given) OR behind = ANY(given)) AND NOT is_letter AND topology || '' = $1 AND pipeline || '' = ANY($2))

@@ -90,7 +90,7 @@ const TABLES = {
   'identity.talent_sync_state': [],
   'identity.project_versions': [],
   'pin_stream.inbox': ['marked_at'],
-  'pin_stream.waiting': ['arrival', 'since', 'due_at', 'try_at'],
+  'pin_stream.waiting': ['arrival', 'since', 'due_at', 'try_at', 'written_by'],
   // A batch counts a letter's failures as one.
   'pin_stream.dead_letters': ['created_at', 'closed_at', 'failures'],
 };

@@ -88,7 +88,10 @@ export class Scratch {
     await sql.query(`CREATE SCHEMA ${schema}; CREATE SEQUENCE ${schema}.serial`);
     await runEach(
       `SELECT format('CREATE UNLOGGED TABLE %s.%I (LIKE pin_stream.%2$I INCLUDING ALL)', $1::text, tablename) AS statement
-       FROM pg_tables WHERE schemaname = 'pin_stream'`,
+       FROM pg_tables WHERE schemaname = 'pin_stream'
+       UNION ALL
+       SELECT replace(pg_get_functiondef(oid), 'pin_stream.', $1 || '.') FROM pg_proc
+       WHERE pronamespace = 'pin_stream'::regnamespace AND proname LIKE '%heads' AND proretset`,
       [schema],
     );
     for (const target of targets)

@@ -103,9 +103,14 @@ test('looking for due timers reads a few pages however many are pending, also wi
     },
   });
   const { database } = a.engine;
-  await findWork(explaining(database), [a.pipelineOf(IN), a.pipelineOf(DEDUPED)]);
-  await database.transaction((sql) => readDue(explaining(sql), a.pipelineOf(IN), { until: 2e14, limit: 5 }));
-  expect(pages.map((count) => count < 30 || count)).toEqual([true, true]);
+  await database.transaction(async (sql) => {
+    // The first call of a function reads the catalog.
+    for (const each of [sql, explaining(sql)]) {
+      await findWork(each, [a.pipelineOf(IN), a.pipelineOf(DEDUPED)]);
+      await readDue(each, a.pipelineOf(IN), { until: 2e14, limit: 5 });
+    }
+  });
+  expect(Math.max(...pages)).toBeLessThan(30);
 
   await send(a, order('k', 'set', { set: [alarm('x', 1), alarm('y', 2)] }), DEDUPED);
   await a.db.rows('ANALYZE pin_stream.timers');
