@@ -1,5 +1,5 @@
 import { check } from './checkers/index.ts';
-import { withoutUsers } from './observe.ts';
+import { withoutContested } from './observe.ts';
 import { setOvertakenAside } from './overtaken.ts';
 import { modelEffects } from './reference/model.ts';
 import { runChaos } from './run.ts';
@@ -17,8 +17,7 @@ test('a short chaos run ends as a one-at-a-time replay does, and as the model sa
   });
 
   expect(violations(history)).toEqual([]);
-  const userIds = history.pin.users.map(({ key }) => key);
-  const { rest: expected, users } = withoutUsers(modelEffects(history.input, history.holders), userIds);
+  const { rest: expected, users } = withoutContested(modelEffects(history.input, history.holders), history.pin.ids);
   const actual = { ...history.actual, published: [...history.actual.published, ...history.overtaken.published] };
   const pin = { ...history.pin, expected: users };
   expect(violations(setOvertakenAside({ ...history, actual, expected, pin }))).toEqual([]);
@@ -31,6 +30,7 @@ test('a short chaos run ends as a one-at-a-time replay does, and as the model sa
   expect(history.pin.users.map((user) => user.status)).toContain('Blocked');
   expect(history.counters).not.toHaveLength(0);
   expect(history.accounts).toHaveLength(100);
+  for (const notes of ['tillMoves', 'tagChanges', 'raises']) expect(history.shared[notes]).not.toHaveLength(0);
   expect(history.samples.gaps).not.toHaveLength(0);
   expect(history.replayed).toBeGreaterThan(0);
   expect(new Set(history.orders.map(({ status }) => status))).toEqual(new Set(['paid', 'expired']));

@@ -99,6 +99,24 @@ test.each([
 
   ['exact-balances', /account b: cents is 1000000, not 1000005/, ({ accounts }) => (accounts[1].cents -= 5)],
 
+  ['exact-tills', /holds 100, not 107/, ({ shared }) => (shared.tills[0].cents = 100)],
+  ['exact-tills', /holds nothing, not 107/, ({ shared }) => shared.tills.pop()],
+  ['exact-tills', /till back holds 5, not 0/, ({ shared }) => shared.tills.push({ key: 'back', cents: 5 })],
+
+  // A sale was charged as before the tag was inserted, changed or deleted.
+  ['current-prices', /charged is 104, not 153/, ({ shared }) => shared.tagChanges[0].sold--],
+  ['current-prices', /charged is 104, not 106/, ({ shared }) => shared.tagChanges[1].sold--],
+  ['current-prices', /charged is 104, not 53/, ({ shared }) => shared.tagChanges[2].sold--],
+
+  ['signs-mended', /lit is false/, ({ shared }) => (shared.signs[0].lit = false)],
+  ['signs-mended', /shop-0 is missing/, ({ shared }) => shared.signs.shift()],
+  ['signs-mended', /shop-1 should not exist/, ({ shared }) => shared.signs.push({ key: 'shop-1', lit: true })],
+
+  ['versions-kept', /raised to version 11, and then had 2/, ({ shared }) => (shared.raises[1].found = 2)],
+  ['versions-kept', /raised to version 22, and then had 13/, ({ shared }) => (shared.versions[0].version = 13)],
+
+  ['sessions-revoked', /ann was shut out/, ({ shared }) => shared.outlived.push('ann')],
+
   ['entries-in-order', /total kept: digest is 70, not 250/, ({ totals }) => (totals[0].digest = 70)],
   ['entries-in-order', /total gone should not exist/, ({ totals }) => totals.push({ key: 'gone', digest: 3 })],
 

@@ -36,8 +36,8 @@ export interface History {
   /** The effects of the same input, taken one event at a time. */
   expected: Effects;
   holders: Holder[];
-  /** What the operator did, and what came of it. `expected` has what Talent alone makes of these users. */
-  pin: { changes: Change[]; published: Sent[]; users: Row[]; expected: Row[] };
+  /** What the operator did, and what came of the users and companies `ids`. `expected` has what Talent alone makes of the users. */
+  pin: { ids: string[]; changes: Change[]; published: Sent[]; users: Row[]; expected: Row[] };
   /** What was published of the users whom `talent-blocks` may block early, in place of `actual` and `expected`. */
   overtaken: { published: Sent[]; expected: Sent[] };
   /** By consumer, the users that it holds. */
@@ -46,6 +46,7 @@ export interface History {
   accounts: Row[];
   orders: Row[];
   totals: Row[];
+  shared: Shared;
   /** What the workloads have published. */
   outputs: Sent[];
   /** By offset: where the partition ends, what has a row, and where it began after each expiry. */
@@ -62,6 +63,22 @@ export interface History {
   /** Why the run gave up waiting for the workers, if it did. */
   stall?: string;
   exits: Exit[];
+}
+
+/** The rows that another program writes too, and its notes of what it did, in order. */
+export interface Shared {
+  tills: { key: string; cents: number }[];
+  tillMoves: { key: string; cents: number }[];
+  shelves: Row[];
+  /** After `sold` sales. A null price is a tag that was deleted. */
+  tagChanges: { key: string; sold: number; price: number | null }[];
+  signs: Row[];
+  /** Of users' and companies' versions. */
+  raises: { key: string; found: number; stored: number }[];
+  versions: { key: string; version: number }[];
+  revokedSessions: number;
+  /** The users who ever had an Active session while they were Blocked or Archived. */
+  outlived: string[];
 }
 
 /** A restore's window lasts from its start until what its recovery published is in Kafka. In epoch milliseconds. */

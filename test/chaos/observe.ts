@@ -13,6 +13,7 @@ import { isTalentBlock } from './overtaken.ts';
 import { READER_OF, READINGS, REPLICA_SCHEMAS } from './topologies.ts';
 import { ENTRIES, journal, TOTALS } from './workloads/journal.ts';
 import { PAYMENTS, RECEIPTS } from './workloads/orders.ts';
+import { TAKINGS } from './workloads/store.ts';
 
 export async function readMessages({ read, prefix }: Deployment, topic: string): Promise<Message[]> {
   return (await read(topic)).map(({ partition, offset, timestamp, key, headers, value }) => {
@@ -50,7 +51,8 @@ export async function observe(deployment: Deployment, deleted: Message[]) {
   for (const { headers } of input.filter(isTalentBlock))
     inbox.delete(inboxId(talentBlocks.name, `talent-sync:user-blocked:${headers.MessageId}`));
   for (const { topic: name, headers } of input)
-    if (name === PAYMENTS || name === ENTRIES) inbox.delete(inboxId(READER_OF[name]!, headers.MessageId!));
+    if (name === PAYMENTS || name === ENTRIES || name === TAKINGS)
+      inbox.delete(inboxId(READER_OF[name]!, headers.MessageId!));
 
   return {
     input: [...deleted, ...input],
@@ -69,15 +71,20 @@ export async function observe(deployment: Deployment, deleted: Message[]) {
   };
 }
 
-/** Takes the operator's users out of the effects, since timing decides what is published of them. */
-export function withoutUsers(effects: Effects, userIds: string[]) {
+/** Takes out the users and companies that PIN changes too, since timing decides their versions and what is published. */
+export function withoutContested(effects: Effects, ids: string[]) {
   const split = <Keyed extends { key: string }>(all: Keyed[]) => ({
     theirs: [],
     rest: [],
-    ...Object.groupBy(all, ({ key }) => (userIds.includes(key) ? 'theirs' : 'rest')),
+    ...Object.groupBy(all, ({ key }) => (ids.includes(key) ? 'theirs' : 'rest')),
   });
   const [events, users] = [split(effects.published), split(effects.tables.users!)];
-  const rest: Effects = { ...effects, published: events.rest, tables: { ...effects.tables, users: users.rest } };
+  const companies = effects.tables.companies!.map((row) => (ids.includes(row.key) ? { ...row, version: null } : row));
+  const rest: Effects = {
+    ...effects,
+    published: events.rest,
+    tables: { ...effects.tables, companies, users: users.rest },
+  };
   return { rest, published: events.theirs, users: users.theirs };
 }
 

@@ -5,15 +5,14 @@ import type { Gap } from './history.ts';
 import { journal } from './workloads/journal.ts';
 import { meter } from './workloads/meter.ts';
 import type { WorkloadService } from './workloads/service.ts';
-import { payInterest } from './workloads/transfers.ts';
 
 export const OPEN_LETTERS = `pin_stream.dead_letters WHERE topology = '${journal.name}' AND status = 'open'`;
 const OPEN_GAPS = `SELECT from_offset::int AS "from", to_offset::int AS "to" FROM pin_stream.gaps
   WHERE topology = '${meter.name}' AND NOT accepted`;
 
 /**
- * What goes on beside the workers throughout, faults or not: letters are replayed once their cause is mended, gaps are
- * accepted, and another program writes to the accounts.
+ * What goes on beside the workers throughout, faults or not: letters are replayed once their cause is mended, and gaps
+ * are accepted.
  */
 export function startOnCall(deployment: Deployment, crew: Crew, service: WorkloadService) {
   const { db } = deployment;
@@ -40,7 +39,7 @@ export function startOnCall(deployment: Deployment, crew: Crew, service: Workloa
   async function every(milliseconds: number, job: () => Promise<unknown>): Promise<void> {
     for (; !isOver; await sleep(milliseconds)) await job().catch(() => {});
   }
-  const jobs = Promise.all([every(2000, replayLetters), every(500, acceptGaps), every(100, () => payInterest(db))]);
+  const jobs = Promise.all([every(2000, replayLetters), every(500, acceptGaps)]);
   return {
     /** Those that the workers or `accept-gaps` have reported. */
     gaps,

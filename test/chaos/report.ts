@@ -14,6 +14,7 @@ export const tallyText = ({ events, faults, restores, remakes, expiries, violati
 export function reportOn(history: History, faults: Fault[]): { tally: Tally; lines: string[] } {
   const violations = Object.entries(check(history));
   const { letters } = history.actual;
+  const { tillMoves, tagChanges, raises, revokedSessions } = history.shared;
   const published = [...history.actual.published, ...history.overtaken.published];
   const distinct = [...new Map(published.map((sent) => [sent.headers.MessageId, sent])).values()];
   const counted = (names: string[]) =>
@@ -29,6 +30,8 @@ export function reportOn(history: History, faults: Fault[]): { tally: Tally; lin
   const amounts = [
     ...counted(history.input.map(({ topic }) => `records of ${topic}`)),
     [history.pin.changes.length, 'blocks and unblocks in PIN'],
+    [tillMoves.length + tagChanges.length + raises.length, 'tills, tags and versions changed by another program'],
+    [revokedSessions, 'of its sessions revoked'],
     [distinct.length, 'events published'],
     [distinct.filter(isAnnouncement).length, 'of those by a recovery'],
     [published.length - distinct.length, 'repeats of published events'],
@@ -67,10 +70,21 @@ function earlyBlocks({ input, overtaken }: History): number {
   return [...Map.groupBy(distinct, ({ key }) => key).values()].flatMap((own) => own.filter(isEarly)).length;
 }
 
-/** One JSON line for each record, change by the operator, restore and gap, and the workers' logs, for `grep`. */
+/** One JSON line for each record, change by the operator or the other program, restore and gap, and the workers' logs, for `grep`. */
 export function saveEvidence(file: string, history: History): void {
-  const { input, outputs, pin, restores, samples, exits } = history;
-  const records = [input, allPublished(history), outputs, pin.changes, pin.users, restores, samples.gaps]
+  const { input, outputs, pin, restores, samples, shared, exits } = history;
+  const records = [
+    input,
+    allPublished(history),
+    outputs,
+    pin.changes,
+    pin.users,
+    restores,
+    samples.gaps,
+    shared.tillMoves,
+    shared.tagChanges,
+    shared.raises,
+  ]
     .flat()
     .map((it) => JSON.stringify(it));
   writeFileSync(file, [...records, ...exits.map(({ log }) => log)].join('\n'));

@@ -18,6 +18,10 @@ export class Restores {
     this.#deployment = deployment;
   }
 
+  get isUnderWay(): boolean {
+    return this.windows.some(({ to }) => to === Infinity);
+  }
+
   async restore(backedUpAt: number, replace: () => Promise<void>): Promise<void> {
     const window = { backedUpAt, from: Date.now(), to: Infinity };
     this.windows.push(window);

@@ -12,9 +12,10 @@ import { addHolders, watchWrites } from './database.ts';
 import type { Fault } from './faults.ts';
 import { Feeder } from './feeder.ts';
 import type { History, Message, Sent } from './history.ts';
-import { observe, withoutUsers } from './observe.ts';
+import { observe, withoutContested } from './observe.ts';
 import { OPEN_LETTERS, startOnCall } from './on-call.ts';
 import { Operator } from './operator.ts';
+import { startOtherProgram } from './other-program.ts';
 import { setOvertakenAside } from './overtaken.ts';
 import { whileProgressing } from './progress.ts';
 import { modelEffects } from './reference/model.ts';
@@ -27,6 +28,7 @@ import { entries } from './workloads/journal.ts';
 import { SAMPLES } from './workloads/meter.ts';
 import { orders } from './workloads/orders.ts';
 import { startWorkloadService, type WorkloadService } from './workloads/service.ts';
+import { sales, takings } from './workloads/store.ts';
 import { transfers } from './workloads/transfers.ts';
 
 export interface ChaosOptions {
@@ -46,7 +48,16 @@ export interface ChaosOptions {
 type Servers = Record<ServiceName, Service>;
 
 /** Of the events. */
-const SHARES = { identity: 0.2, ticks: 0.46, remadeTicks: 0.02, transfers: 0.2, entries: 0.08, orders: 0.04 };
+const SHARES = {
+  identity: 0.2,
+  ticks: 0.3,
+  takings: 0.08,
+  sales: 0.08,
+  remadeTicks: 0.02,
+  transfers: 0.2,
+  entries: 0.08,
+  orders: 0.04,
+};
 /** Idle workers compare their positions once a second. */
 const NOTICE_MS = 2000;
 
@@ -106,7 +117,8 @@ async function runOn(
     CHAOS_SERVICE: servers.service.url,
     ...(options.withoutComparison && { NODE_OPTIONS: `--import=${breaker}` }),
   });
-  const operator = new Operator(seed, stream.userIds, crew, db);
+  const restores = new Restores(deployment);
+  const operator = new Operator(seed, stream.userIds, crew, deployment, restores);
   await Promise.all([deployment.produce(stream.founding), crew.start()]);
   await whileProgressing(db, 'the founding companies', () => deployment.settled(0));
   await addHolders(db, stream.holders);
@@ -122,17 +134,20 @@ async function runOn(
     supply(SHARES.remadeTicks, ticks(random(208), REMADE_TICKS)),
     supply(SHARES.entries, entries(random(209))),
     supply(SHARES.orders, orders(random(210))),
+    supply(SHARES.takings, takings(random(211))),
+    supply(SHARES.sales, sales(random(212))),
   ]);
   const onStrike = (round: Fault[]) => {
     faults.push(...round);
     log(round.join(' + '));
   };
-  const [restores, onCall] = [new Restores(deployment), startOnCall(deployment, crew, servers.service)];
+  const otherProgram = await startOtherProgram(seed, deployment, stream, restores);
+  const onCall = startOnCall(deployment, crew, servers.service);
   let stall: string | undefined;
   try {
     const patience = options.patience * 1000;
     const scene = { ...servers, deployment, crew, feeder, restores, deleted, expiries, patience };
-    await runStorm({ ...options, scene, operator, onStrike });
+    await runStorm({ ...options, scene, operator, onStrike }).finally(() => otherProgram.stop());
     log('every fault has healed');
     await settle(deployment, crew);
   } catch (error) {
@@ -148,12 +163,14 @@ async function runOn(
     options.reference === 'model'
       ? modelEffects(observed.input, stream.holders)
       : await replayedEffects(observed.input, stream, servers.postgres.url);
-  const [actual, expected] = [withoutUsers(observed.actual, stream.userIds), withoutUsers(reference, stream.userIds)];
+  const ids = stream.contestedIds;
+  const [actual, expected] = [withoutContested(observed.actual, ids), withoutContested(reference, ids)];
   const history: History = {
     ...observed,
     actual: actual.rest,
     expected: expected.rest,
-    pin: { changes: operator.changes, published: actual.published, users: actual.users, expected: expected.users },
+    shared: await otherProgram.observe(),
+    pin: { ids, changes: operator.changes, published: actual.published, users: actual.users, expected: expected.users },
     overtaken: { published: [], expected: [] },
     samples: {
       end: (await kafka.endOffsets(deployment.topic(SAMPLES)))[0] ?? 0,

@@ -2,12 +2,13 @@
 import { USERS } from '../../identity/topics.ts';
 import { withheldMark } from './checkers/withheld.ts';
 import type { History, Row, Sent } from './history.ts';
-import { withoutUsers } from './observe.ts';
+import { withoutContested } from './observe.ts';
 import { modelEffects } from './reference/model.ts';
 import { planStream } from './stream.ts';
 import { TICKS } from './workloads/counters.ts';
 import { ENTRIES, TOTALS } from './workloads/journal.ts';
 import { ORDERS, PAYMENTS, RECEIPTS } from './workloads/orders.ts';
+import { SALES, SHOPS, TAKINGS, wantsSign } from './workloads/store.ts';
 import { TRANSFERS } from './workloads/transfers.ts';
 
 export const RAISED = 1_800_000_000_000;
@@ -15,7 +16,7 @@ export const RAISED = 1_800_000_000_000;
 const NOW = RAISED + 50;
 export const RESTORE = { backedUpAt: RAISED - 200, from: RAISED - 100, to: RAISED + 100 };
 
-const { founding, rest, holders, userIds } = planStream(1, 1000);
+const { founding, rest, holders, contestedIds } = planStream(1, 1000);
 const sent = (topic: string, key: string, payload: object | null, headers = {}): Sent => ({
   topic,
   key,
@@ -36,13 +37,15 @@ const records = [
   sent(ENTRIES, 'gone', { amount: 3 }, ids('e3')),
   sent(ENTRIES, 'gone', null, ids('e4')),
   sent(ENTRIES, 'gone', { amount: 3 }, ids('e3')),
+  ...['k1', 'k1', 'k2'].map((id) => sent(TAKINGS, 'till', { cents: 100 }, ids(id))),
+  ...Array.from({ length: 4 }, () => sent(SALES, 'shelf', {})),
   sent(TICKS, 'a', { amount: 1 }),
   sent(TICKS, 'a', { amount: 2 }),
 ];
 
 export function soundHistory(): History {
   const input = records.map((record, offset) => ({ ...record, partition: 0, offset, timestamp: NOW }));
-  const effects = () => withoutUsers(modelEffects(input, holders), userIds).rest;
+  const effects = () => withoutContested(modelEffects(input, holders), contestedIds).rest;
   const actual = effects();
   actual.published.forEach((each, index) => {
     each.headers.MessageId = `out-${index}`;
@@ -63,6 +66,7 @@ export function soundHistory(): History {
     expected: effects(),
     holders,
     pin: {
+      ids: ['local'],
       changes: [{ userId: 'local', action: 'block', askedAt: 1, doneAt: 2 }],
       published: [sent(USERS, 'local', { Version: 1 }, ids('pin', 'pin', 'pin.identity.user-blocked'))],
       users: [local],
@@ -83,6 +87,17 @@ export function soundHistory(): History {
       { key: 'unpaid', status: 'expired', cents: null },
     ],
     totals: [{ key: 'kept', digest: 250 }],
+    shared: {
+      tills: [{ key: 'till', cents: 107 }],
+      tillMoves: [-100, 7].map((cents) => ({ key: 'till', cents })),
+      shelves: [{ key: 'shelf', sold: 4, charged: 1 + 50 + 52 + 1 }],
+      tagChanges: [50, 52, null].map((price, turn) => ({ key: 'shelf', sold: turn + 1, price })),
+      signs: SHOPS.filter(wantsSign).map((key) => ({ key, lit: true })),
+      raises: [1, 12].map((found) => ({ key: 'firm', found, stored: found + 10 })),
+      versions: [{ key: 'firm', version: 22 }],
+      revokedSessions: 1,
+      outlived: [],
+    },
     outputs: [
       sent(RECEIPTS, 'paid', { cents: 15 }, ids('r1', 'p', 'paid')),
       sent(RECEIPTS, 'unpaid', { cents: null }, ids('r2', 'o2', 'expired')),

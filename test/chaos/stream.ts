@@ -20,6 +20,8 @@ const OPENING = 1000;
 const OPERATOR_USERS = 20;
 /** Talent blocks or unblocks one of those after so many records. */
 const CONTEST_EVERY = 100;
+/** As often, it renames one of the companies that another program writes too. */
+const SHARED_COMPANIES = 4;
 
 /** A user who holds an assignment on a project, and one on its developer. */
 export interface Holder {
@@ -61,13 +63,16 @@ export function planStream(seed: number, events: number) {
   const userIds = Array.from({ length: OPERATOR_USERS }, (_, index) => uuidAt(1, seed, index));
   const contest = contestOver(userIds, [...founding][0]!.key, new Random(hash(seed, 207)));
   for (const _ of userIds) founding.add(contest.next().value);
+  const companyIds = Array.from({ length: SHARED_COMPANIES }, (_, index) => uuidAt(3, seed, index));
+  const renamings = renamingsOf(companyIds);
+  for (const _ of companyIds) founding.add(renamings.next().value);
 
   function* unsent() {
     let count = 0;
     for (const records of [planned.filter((record) => !founding.has(record)), generated]) {
       for (const record of records) {
         yield record;
-        if (++count % CONTEST_EVERY === 0) yield contest.next().value;
+        if (++count % CONTEST_EVERY === 0) yield* [contest.next().value, renamings.next().value];
       }
     }
   }
@@ -76,6 +81,8 @@ export function planStream(seed: number, events: number) {
     founding: [...founding],
     /** Those whom the operator blocks too. */
     userIds,
+    companyIds,
+    contestedIds: [...userIds, ...companyIds],
     lateCompanies: new Set(late),
     holders: holdersOf(planned, seed),
     rest: withLateCompanies(unsent(), arrivals),
@@ -103,6 +110,20 @@ function* contestOver(userIds: string[], TenantId: string, random: Random): Gene
       headers,
       value: JSON.stringify({ Id, Version, ...(isSnapshot && snapshot) }),
     };
+  }
+}
+
+function* renamingsOf(companyIds: string[]): Generator<Sent, never> {
+  const Requisites = { LegalName: null, Inn: null, Kpp: null, Ogrn: null, LegalAddress: null };
+  for (let count = 0; ; count++) {
+    const [Id, Version] = [companyIds[count % companyIds.length]!, count + 1];
+    const snapshot = { Type: 'Developer', Name: `Shared ${count}`, LogoFileId: null, Requisites, Status: 'Active' };
+    const headers = {
+      MessageId: uuidAt(4, Version, 0),
+      EventType: 'TenantUpsertedEvent',
+      CreatedAt: new Date(START_TIME + count * 1000).toISOString(),
+    };
+    yield { topic: TALENT_TENANTS, key: Id, headers, value: JSON.stringify({ Id, Version, ...snapshot }) };
   }
 }
 

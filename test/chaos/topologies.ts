@@ -6,6 +6,7 @@ import { counters, REMADE_TICKS, TICKS } from './workloads/counters.ts';
 import { ENTRIES, journal } from './workloads/journal.ts';
 import { meter, SAMPLES } from './workloads/meter.ts';
 import { ORDERS, PAYMENTS, shop } from './workloads/orders.ts';
+import { SALES, SIGNS, store, TAKINGS } from './workloads/store.ts';
 import { bank, TRANSFERS } from './workloads/transfers.ts';
 
 export const IDENTITY_TOPICS: string[] = [TALENT_TENANTS, TALENT_USERS, CHESSBOARD_PROJECTS];
@@ -21,6 +22,8 @@ export const READER_OF: Record<string, string> = {
   [ORDERS]: shop.name,
   [PAYMENTS]: shop.name,
   [ENTRIES]: journal.name,
+  [TAKINGS]: store.name,
+  [SALES]: store.name,
 };
 
 /** The consumers whose replica is the table `<schema>.identity_users`. */
@@ -36,5 +39,6 @@ const CONSUMERS = [gatewayUsers.name, ...Object.keys(REPLICA_SCHEMAS)];
 export const READINGS: [string, string][] = [
   ...Object.entries(READER_OF),
   [SAMPLES, meter.name],
+  [SIGNS, store.name],
   ...CONSUMERS.map((name): [string, string] => [USERS, name]),
 ];

@@ -16,6 +16,7 @@ import { ordersInTime } from './orders-in-time.ts';
 import { replicasAgree } from './replicas-agree.ts';
 import { sameDeadLetters } from './same-dead-letters.ts';
 import { sameResult } from './same-result.ts';
+import { currentPrices, exactTills, sessionsRevoked, signsMended, versionsKept } from './shared-rows.ts';
 import { trueRecovery } from './true-recovery.ts';
 import { workersStayUp } from './workers-stay-up.ts';
 
@@ -34,6 +35,11 @@ const CHECKERS: Record<string, Checker> = {
   'replicas-agree': replicasAgree,
   'exact-counters': exactCounters,
   'exact-balances': exactBalances,
+  'exact-tills': exactTills,
+  'current-prices': currentPrices,
+  'signs-mended': signsMended,
+  'versions-kept': versionsKept,
+  'sessions-revoked': sessionsRevoked,
   'entries-in-order': entriesInOrder,
   'orders-in-time': ordersInTime,
   'gaps-reported': gapsReported,

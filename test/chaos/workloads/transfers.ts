@@ -1,11 +1,11 @@
 /** Every partition moves money between the same few accounts, so all batches in flight want the same rows. */
 import { z } from 'zod';
 import { apply, decode, pipeline, rows, table, topology, type EventOf, type Random } from '../../../index.ts';
-import type { ScratchDatabase } from '../../support/database.ts';
 import type { Sent } from '../history.ts';
 
 export const TRANSFERS = 'chaos.transfers.v1';
 const ACCOUNTS = 100;
+export const ACCOUNT_KEYS = Array.from({ length: ACCOUNTS }, (_, index) => `account-${index}`);
 /** An account is opened by its first transfer. It may be overdrawn, so timing cannot change its final balance. */
 export const OPENING_CENTS = 1_000_000;
 
@@ -41,15 +41,13 @@ export const bank = topology({
 });
 
 /** Another program's write. If a batch overwrites it, `cents - interest` is off. */
-export const payInterest = (db: ScratchDatabase) =>
-  db.rows(`UPDATE accounts SET cents = cents + 1, interest = interest + 1
-    WHERE key = (SELECT key FROM accounts ORDER BY random() LIMIT 1)`);
+export const PAY_INTEREST = 'UPDATE accounts SET cents = cents + 1, interest = interest + 1 WHERE key = $1';
 
 export function* transfers(random: Random): Generator<Sent> {
   for (let index = 0; ; index++) {
     const payer = random.below(ACCOUNTS);
     const payee = (payer + 1 + random.below(ACCOUNTS - 1)) % ACCOUNTS;
-    const value = JSON.stringify({ from: `account-${payer}`, to: `account-${payee}`, cents: 1 + random.below(1000) });
+    const value = JSON.stringify({ from: ACCOUNT_KEYS[payer], to: ACCOUNT_KEYS[payee], cents: 1 + random.below(1000) });
     yield { topic: TRANSFERS, key: `transfer-${index}`, headers: { MessageId: `transfer-${index}` }, value };
   }
 }
