@@ -78,6 +78,8 @@ export async function startOtherProgram(seed: number, deployment: Deployment, st
     [stream.userIds, inIdentity(raiseVersion('users'))],
     [stream.companyIds, inIdentity(raiseVersion('companies'))],
   ];
+  // In a short run, a restore's window may leave identity's jobs no other turn that lasts.
+  await Promise.all(jobs.map(([keys, write]) => write(keys[0]!, new Random(seed))));
   const rest = (milliseconds: number) => sleep(milliseconds, true, { signal: ending.signal }).catch(() => false);
   const writing = jobs.map(async ([keys, write], index) => {
     const random = new Random(hash(seed, 220 + index));
