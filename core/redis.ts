@@ -39,7 +39,7 @@ export class RedisClient extends Redis {
   /** Why this server cannot be used now, if it cannot. */
   async problem(): Promise<string | undefined> {
     if (this.status !== 'ready') return this.#absence();
-    const info = await this.#info();
+    const info = await this.facts();
     // Valkey says `server_mode`.
     const mode = info.get('redis_mode') ?? info.get('server_mode');
     if (mode === 'sentinel') return `Redis Sentinel is not supported: ${USE_THE_PRIMARY}`;
@@ -47,11 +47,13 @@ export class RedisClient extends Redis {
     return info.get('role') === 'slave' ? `it is a replica: ${USE_THE_PRIMARY}` : undefined;
   }
 
-  /** Why keys may vanish from this server, if it tells. That matters only where Redis is a sink. */
-  async evictionRisk(): Promise<string | undefined> {
-    const policy = (await this.#info()).get('maxmemory_policy') ?? 'noeviction';
-    if (policy === 'noeviction') return undefined;
-    return `its maxmemory-policy is ${policy}, so it may drop keys when it is full: set noeviction`;
+  /** What INFO says. Empty if the server answers, but keeps that from this user. */
+  async facts(): Promise<Map<string, string>> {
+    const text = await this.info().catch((error: Error) => {
+      if (!/^(NOPERM|ERR unknown command)/.test(error.message)) throw error;
+      return '';
+    });
+    return new Map(text.split('\r\n').map((line) => line.split(':', 2) as [string, string]));
   }
 
   /** Without a connection, ioredis would only say that its stream is not writeable. */
@@ -82,15 +84,6 @@ export class RedisClient extends Redis {
   #absence(): string {
     if (this.#loginRefused) return `the login was refused: ${this.#staleLogin ?? 'check the user and the password'}`;
     return this.#staleLogin ? `not connected: ${this.#staleLogin}` : 'not connected';
-  }
-
-  /** Empty if the server answers, but keeps INFO from this user. */
-  async #info(): Promise<Map<string, string>> {
-    const text = await this.info().catch((error: Error) => {
-      if (!/^(NOPERM|ERR unknown command)/.test(error.message)) throw error;
-      return '';
-    });
-    return new Map(text.split('\r\n').map((line) => line.split(':', 2) as [string, string]));
   }
 }
 

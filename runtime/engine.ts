@@ -43,7 +43,7 @@ export async function openEngine(
     await closeDatabase(error as Error);
   }
   const redis = redisUrl ? await connectRedis(redisUrl, limits.timeout, redisSource).catch(closeDatabase) : undefined;
-  if (redis) warnOfRedis(redis, topologyNeedingRedis(config), logger);
+  if (redis) warnOfRedis(redis, logger);
   const marks = redis && new RedisMarks(redis, Math.min(limits.markTtl, Math.ceil(retention.inbox / 2)), logger);
   const partitionCounts: Engine['partitionCounts'] = new Map();
   const processor = new Processor({ database, redis, marks, partitionCounts }, logger);
@@ -68,7 +68,11 @@ export function engineOf(config: Config, logger: Logger, env: NodeJS.ProcessEnv)
 
 /** The name of a topology that cannot run without Redis, if there is one. */
 export function topologyNeedingRedis({ topologies }: Config): string | undefined {
-  return topologies.find(({ pipelines }) => pipelines.some(({ declaration }) => declaration.state.needsRedis))?.name;
+  return topologies.find(writesToRedis)?.name;
+}
+
+export function writesToRedis({ pipelines }: ActiveTopology): boolean {
+  return pipelines.some(({ declaration }) => declaration.state.needsRedis);
 }
 
 /** Refuses to go on without Redis if a topology writes to it. `cure` says how the caller takes its address. */

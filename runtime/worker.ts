@@ -16,10 +16,11 @@ import { checkTables } from './check-tables.ts';
 import { runChores } from './chores.ts';
 import { knownTopics, type ActiveTopology, type Config } from '../topology/config/config.ts';
 import { contextOf } from './context.ts';
-import type { Engine } from './engine.ts';
+import { writesToRedis, type Engine } from './engine.ts';
 import { MemoryBudget } from './lanes/memory-budget.ts';
 import { Overtaker } from './overtaker.ts';
 import { PauseWatch } from './pause-watch.ts';
+import { EvictionWatch } from './positions/evictions.ts';
 import { PositionKeeper } from './positions/keeper.ts';
 import { Recoveries } from './positions/recovery.ts';
 import { positionStore } from './positions/store.ts';
@@ -47,6 +48,8 @@ export class Worker {
   readonly runners: readonly Runner[];
   /** In the order of `runners`. */
   readonly keepers: readonly PositionKeeper[];
+  /** By name, for the topologies that write to Redis. */
+  readonly evictions = new Map<string, EvictionWatch>();
   readonly relay: Relay;
   readonly pauseWatch: PauseWatch;
   readonly #options: WorkerOptions;
@@ -109,6 +112,14 @@ export class Worker {
       if (problem) return `${keeper.topology.name}: ${problem}`;
     }
     return this.#phase === 'running' ? this.pauseWatch.problem : undefined;
+  }
+
+  /** Why this worker cannot vouch for a topology's keys in Redis, if there is such a topology. */
+  evictionProblem(): string | undefined {
+    return this.evictions
+      .values()
+      .map(({ problem, failure }) => problem ?? failure)
+      .find(Boolean);
   }
 
   /** A recovery that fails holds its topology still, like any other halt. */
@@ -178,9 +189,11 @@ export class Worker {
   }
 
   #keeperOf(topology: ActiveTopology): PositionKeeper {
-    const { config } = this.engine;
+    const { config, redis } = this.engine;
     const { name, group, pipelines } = topology;
     const logger = this.engine.logger.child({ topology: name });
+    const store = positionStore(this.engine, topology);
+    if (redis && writesToRedis(topology)) this.evictions.set(name, new EvictionWatch(redis, topology, store, logger));
     const source = new KafkaSource({
       connection: this.#options.kafka,
       group,
@@ -188,6 +201,7 @@ export class Worker {
       outputs: pipelines.flatMap(({ publishes, deadLetterTopic }) => [...publishes, deadLetterTopic]),
       beforeFirstJoin: async () => {
         await this.#recoveries.beforeJoin(keeper);
+        await this.evictions.get(name)?.look();
         await keeper.pinFirstStart();
       },
       sessionTimeout: config.settings.kafka.sessionTimeout,
@@ -195,7 +209,7 @@ export class Worker {
       backoff: config.settings.retry,
       logger,
     });
-    const keeper: PositionKeeper = new PositionKeeper(topology, source, positionStore(this.engine, topology), logger);
+    const keeper: PositionKeeper = new PositionKeeper(topology, source, store, logger);
     return keeper;
   }
 
@@ -208,6 +222,7 @@ export class Worker {
       const runner = this.runners[this.keepers.indexOf(keeper)]!;
       keeper.source.start((feed) => keeper.partitions.add(feed));
       void keeper.run((feed) => runner.assign(feed), this.#leaving.signal);
+      void this.evictions.get(keeper.topology.name)?.run(this.#stopping.signal);
     }
   }
 

@@ -24,7 +24,8 @@ export function healthRoutes(app: FastifyInstance, worker: Worker, { postgres, k
   });
 
   app.get('/readyz', async (_request, reply) => {
-    const [postgresProblem, kafkaProblem, redisProblem] = await Promise.all([postgres(), kafka(), redis?.()]);
+    const [postgresProblem, kafkaProblem, redisOutage] = await Promise.all([postgres(), kafka(), redis?.()]);
+    const redisProblem = redisOutage ?? worker.evictionProblem();
     const [positionProblem, outputProblem] = [worker.positionProblem(), worker.outputProblem()];
     const problems = [postgresProblem, kafkaProblem, redisIsSink && redisProblem, positionProblem, outputProblem];
     const ready = worker.phase === 'running' && !problems.some(Boolean);

@@ -14,6 +14,8 @@ export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
    * one, and goes on while Postgres is down. Its writes must be safe to repeat.
    */
   readonly redisOnly?: boolean;
+  /** None of its Redis keys has an expiry, so a `volatile-*` policy cannot evict them. */
+  readonly neverExpires?: boolean;
   /** A batch forbids sequential scans, hash joins and merge joins. Set this if `load` or `save` has SQL that needs them. */
   readonly usesScans?: boolean;
   /** The tables that it uses. At start-up, their declarations are checked against the database. */

@@ -30,6 +30,7 @@ export const introspectionKey = (userId: string) => `gateway:introspection:${use
 export const gatewayState: State<GatewayUser | undefined, GatewayUser, UserEvent> = {
   needsRedis: true,
   redisOnly: true,
+  neverExpires: true,
   async load(events, { redis }) {
     if (!redis) throw new Error('gateway-users writes to Redis: set REDIS_URL');
     const userIds = [...new Set(events.map(({ payload }) => payload.UserId))];

@@ -302,6 +302,20 @@ tests:
         eval_time: 127m
         exp_samples: []
 
+  - name: Redis can evict the gateway's keys
+    interval: 1m
+    input_series:
+      - series: up{job="pin-stream", instance="a"}
+        values: 1x9
+      - series: pin_stream_evictable{instance="a", topology="gateway-users"}
+        values: 0 1x8
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - labels: '{alertname="PinStreamEviction", severity="page", topology="gateway-users"}'
+            value: 1
+
   - name: A gap opens, and is accepted
     interval: 1m
     input_series:

@@ -30,6 +30,13 @@ groups:
           summary: '{{ $labels.topology }} reads nothing, because it cannot trust its database or its group, or has a gap; /readyz names the cure'
           runbook: docs/runbooks/resync-and-restore.md#a-topology-has-halted
 
+      - alert: PinStreamEviction
+        expr: max by (topology) (pin_stream_evictable) == 1
+        labels: { severity: page }
+        annotations:
+          summary: 'Redis can evict, or has evicted, keys of {{ $labels.topology }}; /readyz names the cure'
+          runbook: docs/runbooks/resync-and-restore.md#redis-evicts-keys
+
       - alert: PinStreamGap
         expr: max by (topology) (pin_stream_open_gaps) > 0
         labels: { severity: page }

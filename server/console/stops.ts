@@ -31,6 +31,8 @@ export function stopsOf(worker: Worker, index: number): Stop[] {
   else if (kafkaProblem && worker.phase === 'running') add('Kafka fails', kafkaProblem);
   if (positionProblem)
     add(worker.isHalted(keeper) ? 'Halted' : recovery ? 'Recovering' : 'Not reading', positionProblem);
+  const eviction = worker.evictions.get(name)?.problem;
+  if (eviction) add('May lose keys', eviction);
 
   for (const hold of pipelines.map((pipeline) => runner.gate.holdOfPipeline(pipeline)))
     if (hold?.reason === 'outbox') add('Outbox full', hold.text);

@@ -24,6 +24,12 @@ export function partitionMetrics(registry: Registry, worker: Worker): void {
     ['topology'],
     () => keepers.map(({ topology, gaps }) => [{ topology: topology.name }, gaps.length]),
   );
+  add(
+    'pin_stream_evictable',
+    "1 while Redis can evict a topology's keys, or has evicted some for good",
+    ['topology'],
+    () => [...worker.evictions].map(([topology, { problem }]) => [{ topology }, problem ? 1 : 0]),
+  );
   add('pin_stream_recovering', '1 while a topology recovers from a restore', ['topology'], () =>
     keepers.map(({ topology, halt, recovery }) => [{ topology: topology.name }, recovery && !halt ? 1 : 0]),
   );

@@ -32,9 +32,10 @@ export function redisPositions(redis: Redis, group: string, gaps: GapStore): Pos
     name: 'Redis',
     gaps: throughRedis(redis, `pin-stream-gaps:${group}`, gaps),
     async read() {
-      const positions = Object.entries(await redis.hgetall(key)).map(
-        ([partition, text]) => [partition, JSON.parse(text.slice(text.indexOf(' '))) as StoredPosition] as const,
-      );
+      // The hash also has what is known of evictions, in fields that name no partition.
+      const positions = Object.entries(await redis.hgetall(key))
+        .filter(([field]) => field.includes('/'))
+        .map(([partition, text]) => [partition, JSON.parse(text.slice(text.indexOf(' '))) as StoredPosition] as const);
       // An empty Redis is always the same one, to be refilled from the start.
       const store = { storeId: 'redis', storeCreatedAt: new Date(0) };
       return { ...store, positions: new Map(positions), checkpoints: [], recovery: undefined };

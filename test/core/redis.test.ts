@@ -104,10 +104,10 @@ describe('with a password', () => {
     const warn = jest.spyOn(console, 'warn').mockImplementation(() => {});
     afterTest(() => warn.mockRestore());
     const redis = await connect(as('narrow:pw'));
-    expect([await redis.problem(), await redis.evictionRisk()]).toEqual([undefined, undefined]);
+    expect(await redis.problem()).toBeUndefined();
   });
 
-  test('the log and /readyz tell of a refused login, and a sink is then warned of eviction but runs', async () => {
+  test('the log and /readyz tell of a refused login, and of evictions until the sink is filled again', async () => {
     const topologies = { 'chessboard-scopes': { enabled: false }, 'gateway-users': { enabled: true } };
     const scene = await createScene({ redis: as('gateway:late'), config: { topologies } });
     const worker = await scene.join();
@@ -118,12 +118,22 @@ describe('with a password', () => {
     expect(await readiness()).toMatchObject({ ready: false, redis: REFUSED });
     expect(linesOf(worker, `Redis cannot be used: ${REFUSED}`)).toHaveLength(1);
 
-    await admin.acl('SETUSER', 'gateway', 'on', '>late', '~*', '+@all');
-    expect(await worker.waitForLog('Redis can lose what gateway-users writes')).toMatchObject({
-      level: 'warn',
-      msg: expect.stringMatching(/allkeys-lru.*set noeviction/),
-    });
-    await eventually(async () => expect(await readiness()).toMatchObject({ ready: true, redis: 'ok' }));
-    await eventually(async () => expect(await admin.keys('gateway:user:*')).toHaveLength(scene.users.length));
+    const expectRedis = (ready, text) =>
+      eventually(async () => {
+        expect(await readiness()).toMatchObject({ ready, redis: expect.stringMatching(text) });
+        const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+        expect(metrics).toContain(`pin_stream_evictable{topology="gateway-users"} ${ready ? 0 : 1}`);
+      });
+    const expectUsers = () =>
+      eventually(async () => expect(await admin.keys('gateway:user:*')).toHaveLength(scene.users.length));
+    await admin.acl('SETUSER', 'gateway', 'on', '>late', '~*', '+@all', '-config');
+    await expectRedis(false, /gateway-users.*allkeys-lru.*set noeviction/);
+    await expectUsers();
+
+    await admin.config('SET', 'maxmemory', 1);
+    await eventually(async () => expect(await admin.keys('gateway:user:*')).toEqual([]));
+    await admin.config('SET', 'maxmemory', 0, 'maxmemory-policy', 'volatile-lru');
+    await expectRedis(true, 'ok');
+    await expectUsers();
   });
 });

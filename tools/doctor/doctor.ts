@@ -8,7 +8,8 @@ import { Cluster } from '../../kafka/client/cluster.ts';
 import { migrate } from '../../state/migrate.ts';
 import type { ActivePipeline, Config } from '../../topology/config/config.ts';
 import { kafkaOf, openDatabase } from '../../runtime/connections.ts';
-import { requireRedisIfNeeded, requireRegistryIfNeeded, topologyNeedingRedis } from '../../runtime/engine.ts';
+import { requireRedisIfNeeded, requireRegistryIfNeeded, writesToRedis } from '../../runtime/engine.ts';
+import { evictionProblem } from '../../runtime/positions/evictions.ts';
 import { checkContracts, type Stores } from './contracts.ts';
 import { error, orError, warning, type Finding } from './finding.ts';
 import { checkGaps, checkMembers, checkPositions } from './groups.ts';
@@ -100,9 +101,9 @@ class Visit {
     const problem = await redis.problem();
     if (problem) throw new Error(`Redis cannot be used: ${problem}`);
     this.#redis = redis;
-    const sink = topologyNeedingRedis(this.#config);
-    const risk = sink && (await redis.evictionRisk());
-    return risk ? [error(`Redis can lose what ${sink} writes: ${risk}.`)] : [];
+    const sinks = this.#config.topologies.filter(writesToRedis);
+    const problems = await Promise.all(sinks.map((topology) => evictionProblem(redis, topology)));
+    return problems.flatMap((text) => (text ? error(text) : []));
   }
 
   async #checkKafka(): Promise<Finding[]> {
