@@ -15,6 +15,7 @@ import { mirrorNotes } from './013-mirror-notes.ts';
 import { topicTable } from './014-topics.ts';
 import { callTable } from './015-calls.ts';
 import { heads } from './016-heads.ts';
+import { leaseOrigin } from './017-lease-origin.ts';
 
 export const engineMigrations: Migrations = {
   name: 'pin_stream',
@@ -36,5 +37,6 @@ export const engineMigrations: Migrations = {
     { sql: topicTable },
     { sql: callTable },
     { sql: heads },
+    { sql: leaseOrigin },
   ],
 };

@@ -5,19 +5,26 @@ import { PERIOD, type Turn } from '../../kafka/produce/sequences.ts';
 
 const EXPIRY = `now() + $2 * interval '1 millisecond'`;
 const TICK = `greatest($3::bigint, floor(extract(epoch FROM now())))`;
+/** Changes when the database is restarted, failed over or restored. */
+const ORIGIN = `(
+  SELECT concat_ws('.', extract(epoch FROM pg_postmaster_start_time()), oid, pg_relation_filenode('pin_stream.relay_lease'))
+  FROM pg_database WHERE datname = current_database()
+)`;
 
-const RENEW = `UPDATE pin_stream.relay_lease SET expires_at = ${EXPIRY}, tick = greatest(tick, ${TICK})
+const RENEW = `UPDATE pin_stream.relay_lease SET expires_at = ${EXPIRY}, tick = greatest(tick, ${TICK}), origin = ${ORIGIN}
   WHERE owner = $1 AND expires_at > now() RETURNING tick::float8`;
 
-const TAKE = `INSERT INTO pin_stream.relay_lease AS lease (owner, expires_at, tick)
-  SELECT $1::uuid, ${EXPIRY}, ${TICK}
+/** A row from another origin may hide turns, so every period since its tick counts as abandoned. */
+const TAKE = `INSERT INTO pin_stream.relay_lease AS lease (owner, expires_at, tick, origin)
+  SELECT $1::uuid, ${EXPIRY}, ${TICK}, ${ORIGIN}
   WHERE NOT EXISTS (SELECT FROM pin_stream.relay_lease WHERE owner <> $1 AND expires_at > now())
   ON CONFLICT (only_row) DO UPDATE
   SET owner = excluded.owner, expires_at = excluded.expires_at, tick = greatest(lease.tick + 1, excluded.tick),
-    abandoned = ARRAY(
-      SELECT DISTINCT period
-      FROM unnest(lease.abandoned || CASE WHEN lease.expires_at > 'epoch' THEN lease.tick / ${PERIOD} END) AS period
-      WHERE period >= excluded.tick / ${PERIOD} - 1 ORDER BY period
+    origin = excluded.origin, abandoned = ARRAY(
+      SELECT period FROM generate_series(excluded.tick / ${PERIOD} - 1, greatest(lease.tick + 1, excluded.tick) / ${PERIOD}) AS period
+      WHERE period = ANY(lease.abandoned) OR period = lease.tick / ${PERIOD} AND lease.expires_at > 'epoch'
+        OR period >= lease.tick / ${PERIOD} AND lease.origin IS DISTINCT FROM excluded.origin
+      ORDER BY period
     )
   WHERE lease.owner = $1 OR lease.expires_at <= now()
   RETURNING tick::float8, (SELECT id::text FROM pin_stream.database_id) AS "databaseId", abandoned::integer[]`;

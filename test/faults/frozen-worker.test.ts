@@ -35,7 +35,7 @@ test.each(['before the commit', 'in the commit', 'after the send'])(
     await gate.reached();
     worker.signal('SIGSTOP');
     await gate.open();
-    expect(await scene.db.count('pin_stream.relay_lease')).toBe(1);
+    expect(await scene.db.count("pin_stream.relay_lease WHERE expires_at > 'epoch'")).toBe(1);
     await takeOverThenThaw(scene, worker);
   },
 );

@@ -36,7 +36,7 @@ test('G4, G10: over TLS with SCRAM, a worker with a wrong password says so, stay
   const { err } = await refused.waitForLog('Kafka cannot be used');
   expect(err).toMatch(/authentication failed.*KAFKA_SASL_PASSWORD/);
 
-  await until('it to own the relay', () => scene.db.count('pin_stream.relay_lease'));
+  await until('it to own the relay', () => scene.db.count("pin_stream.relay_lease WHERE expires_at > 'epoch'"));
 
   const accepted = scene.startWorker([], { env: login(cluster.password) });
   await scene.expectAppliedOnce();

@@ -13,6 +13,7 @@ test.each([
   ['on a compacted topic', { config: { 'cleanup.policy': 'compact' } }],
   ['through a restore', { restore: true }],
   ['when its successor has the next producer id', { newPeriod: true }],
+  ['through both a restore and a change of producer id', { restore: true, newPeriod: true }],
 ])('G10: a relay that wakes after its lease cannot write behind the tombstones, %s', (_, options) =>
   expectTombstonesLast(options),
 );

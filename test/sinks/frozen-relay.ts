@@ -68,13 +68,10 @@ export async function expectTombstonesLast({
   const expire = () => database.query(`UPDATE pin_stream.relay_lease SET expires_at = now()`);
   const tick = async () => Number((await world.db.rows('TABLE pin_stream.relay_lease'))[0].tick);
 
-  // The backup knows of no turn, so nothing in it tells the frozen relay's epoch.
-  const backup = restore ? await takeBackup(world.db.url) : undefined;
-  const earlier = new RelayLease(database, 10_000);
-  await earlier.hold();
-  await earlier.release(true);
   if (newPeriod)
     await database.query(`UPDATE pin_stream.relay_lease SET tick = (tick / ${PERIOD} + 2) * ${PERIOD} - 2`);
+  // The backup knows of no turn, so nothing in it tells the frozen relay's epoch.
+  const backup = restore ? await takeBackup(world.db.url) : undefined;
 
   await publish('{}');
   const write = holdNextWrite();
@@ -90,7 +87,7 @@ export async function expectTombstonesLast({
   const frozenAt = await tick();
   if (backup) {
     await backup.replaceTables();
-    await until('a later second', () => Date.now() / 1000 >= frozenAt + 1);
+    if (!newPeriod) await until('a later second', () => Date.now() / 1000 >= frozenAt + 1);
   } else await expire();
   if (newPeriod) {
     // A turn in between, which writes nothing, must pass on that the frozen one was not handed over.
