@@ -1,27 +1,17 @@
-/**
- * One batch of a mirror: what each event would do to the table, and what it must wait for.
- *
- * Topics and partitions are read at their own pace, so an event may wait for a state of another row that is over
- * already. A later event of its key then passes it. Debezium leaves large values out of such an event if they have not
- * changed, so whatever waits is noted, and is folded into the events that follow.
- */
+/** One batch of a mirror: what each event would do to the table, and what it must wait for. */
 import type { Sql } from '../../core/postgres/database.ts';
-import { digest } from '../../core/digest.ts';
 import type { StreamEvent } from '../../core/event.ts';
 import { SplitError } from '../../core/failure.ts';
 import type { LoadedState } from '../../state/state.ts';
 import { Journal } from '../../state/tables/journal.ts';
 import type { LockedRows } from '../../state/tables/locked-rows.ts';
-import { isFault, isRowChange, isSweep, type Change, type Move, type RowChange, type Sweep } from './change.ts';
+import { isFault, isRowChange, isSweep, type Change, type RowChange, type Sweep } from './change.ts';
+import { moveName, Moves } from './moves.ts';
 import { WHOLE, type Notes } from './notes.ts';
 import { Relations, type Step, type Wait } from './relations.ts';
+import { offsetIn, SourceRows } from './source-rows.ts';
 import type { Target, TextRow } from './target.ts';
 import { planEmptying, type Emptying } from './truncation.ts';
-
-/** Without an `lsn`, the two halves of a change of key are known by having been written at about one time. */
-const MOVE_MS = 10_000;
-/** Postgres keeps a value with a shorter text in its row, from which Debezium has it. */
-const LARGE_LENGTH = 500;
 
 /** What an event comes to. `write` makes it so. */
 export type Plan =
@@ -37,7 +27,6 @@ export type Plan =
       readonly sweep?: Sweep | undefined;
     };
 
-type MovedNote = Move & { readonly row: TextRow };
 interface Place {
   readonly offset: number;
   readonly time: number;
@@ -46,13 +35,7 @@ interface Place {
 const NO_OP = { outcome: 'no-op' };
 const STALE = { outcome: 'skipped-stale' };
 
-/** Debezium's events have their position as their id. */
-const offsetIn = (id: string) => Number(id.slice(id.lastIndexOf(':') + 1));
 const placeOf = ({ messageId, time }: StreamEvent): Place => ({ offset: offsetIn(messageId), time: time.getTime() });
-const partitionIn = (id: string) => id.slice(0, id.lastIndexOf(':'));
-const moveName = ({ from, to }: Move) => `change of key ${digest(JSON.stringify([from, to]))}`;
-/** A held event is not woken for the name that its holder waits for, and the holder may go on waiting. */
-const onwardName = (move: Move) => `${moveName(move)}, to hand on`;
 
 export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
   readonly #target: Target;
@@ -61,8 +44,8 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
   readonly #notes: Notes;
   readonly #journal: Journal;
   readonly #relations: Relations;
-  /** The columns that the topic has had fields for, if it has plain rows. */
-  readonly #fields = new Set<string>();
+  readonly #moves: Moves;
+  readonly #source: SourceRows;
   #tried: { readonly id: string; readonly change: RowChange } | undefined;
   #truncatedAt: Place | undefined;
   #emptying: Emptying | undefined;
@@ -75,6 +58,8 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
     this.#notes = notes;
     this.#journal = new Journal([locked], sql, changes.size);
     this.#relations = new Relations(target, sql, locked.uniques);
+    this.#moves = new Moves(notes);
+    this.#source = new SourceRows(target, notes, this.#moves);
   }
 
   /** Reads what it needs beside the locked rows. */
@@ -87,7 +72,7 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
     const changes = [...this.#changes.values()].filter(isRowChange);
     const noted = keys.flatMap((key) => notes.of<RowChange>(key, 'aside').map(([, change]) => change));
     await notes.read([...changes, ...noted].flatMap(({ move }) => (move ? moveName(move) : [])));
-    for (const [name] of notes.of(WHOLE, 'field')) this.#fields.add(name);
+    this.#source.readFields();
     this.#truncatedAt = notes.of<Place>(WHOLE, 'truncated')[0]?.[1];
     if (!this.#relations.isEmpty) await this.#relations.read(this.#likelySteps());
     return this;
@@ -101,7 +86,7 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
       if (typeof key !== 'string') return [];
       const stored = this.#rowOf(key);
       if (!isRowChange(change)) return { key, before: stored, after: undefined };
-      const after = this.#fold(rows.has(key) ? rows.get(key) : this.#rowBefore(key, event), change);
+      const after = this.#source.fold(rows.has(key) ? rows.get(key) : this.#rowBefore(key, event), change);
       const steps = (rows.has(key) ? [stored, rows.get(key)] : [stored]).map((before) => ({ key, before, after }));
       rows.set(key, after);
       return steps;
@@ -146,9 +131,11 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
 
   #put(change: RowChange, known: TextRow | undefined, event: StreamEvent): Plan {
     const { key, unchanged, move, isDebezium } = change;
-    const [before, wanted] = [this.#rowOf(key), this.#fold(known, change)!];
-    const origin = move ?? this.#moveInto(key, event);
-    const lack = this.#lackOf(wanted, unchanged, origin) ?? this.#doubtOf(wanted, change, before ? undefined : origin);
+    const [before, wanted] = [this.#rowOf(key), this.#source.fold(known, change)!];
+    const origin = move ?? this.#source.moveInto(key, event);
+    const lack =
+      this.#source.lackOf(wanted, unchanged, origin) ??
+      this.#source.doubtOf(wanted, change, before ? undefined : origin);
     if (lack) return { wait: lack };
     const fixed = before && this.#target.identities.find((name) => (wanted[name] ?? before[name]) !== before[name]);
     if (fixed) return { fault: `${fixed} has changed, which Postgres does not allow: make it GENERATED BY DEFAULT.` };
@@ -160,7 +147,7 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
       creates: this.#relations.createdBy(step),
       supersedes: this.#passes(key, event, unchanged.length === 0),
       write: () => {
-        for (const name in isDebezium ? {} : change.values) if (!this.#fields.has(name)) this.#noteField(name);
+        if (!isDebezium) this.#source.noteFields(change.values!);
         this.#write(step, event);
       },
     };
@@ -171,60 +158,32 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
    * one does not wait for them.
    */
   #delete({ key, move }: RowChange, known: TextRow | undefined, event: StreamEvent): Plan {
-    const origin = move && this.#moveInto(key, event);
-    const unchanged = origin && !this.#movedNote(origin) && this.#asides(key, event).at(-1)![1].unchanged;
-    const lack = known && unchanged && this.#lackOf(known, unchanged, origin);
-    if (lack) return { wait: { ...lack, waitFor: onwardName(origin) } };
+    const origin = move && this.#source.moveInto(key, event);
+    const unchanged = origin && !this.#moves.noteOf(origin) && this.#source.asides(key, event).at(-1)![1].unchanged;
+    const lack = known && unchanged && this.#source.lackOf(known, unchanged, origin);
+    if (lack) return { wait: lack };
     const before = this.#rowOf(key);
     const wait = this.#relations.waitOf({ key, before, after: undefined });
     if (wait && !(move && known)) return { wait };
     const step = { key, before, after: wait && this.#relations.vacated(before!, key) };
     return {
       outcome: before ? 'deleted' : 'no-op',
-      creates: [...this.#relations.createdBy(step), ...(move ? [moveName(move), onwardName(move)] : [])],
+      creates: [...this.#relations.createdBy(step), ...(move ? [moveName(move)] : [])],
       supersedes: this.#passes(key, event, !move),
       sweep: wait && { sweeps: key },
       write: () => {
         this.#write(step, event);
         if (wait) this.#notes.set(key, 'doomed', 'moved', true);
-        // When a change is sent again, the key may be another row's.
-        if (move && !(move.lsn && this.#movedNote(move)))
-          this.#notes.set(moveName(move), 'moved', move.lsn ?? event.messageId, { ...move, row: known ?? {} });
+        if (move) this.#moves.note(move, event.messageId, known);
       },
-    };
-  }
-
-  /** If the row lacks a value that Debezium has left out. Only the row's former key can bring it. */
-  #lackOf(row: TextRow, unchanged: readonly string[], origin: Move | undefined): Wait | undefined {
-    const lacking = unchanged.find((name) => typeof row[name] !== 'string');
-    if (lacking === undefined) return undefined;
-    return {
-      waitFor: origin ? moveName(origin) : `snapshot of ${this.#target.options.table}`,
-      code: 'VALUE_UNAVAILABLE',
-      reason: `Debezium has left out the value of ${lacking}, and the table lacks it. Have the connector take a snapshot, or set REPLICA IDENTITY FULL.`,
-    };
-  }
-
-  /** If the change has a null that may stand for the row's large value, which only its former key can tell. */
-  #doubtOf(row: TextRow, { doubtful }: RowChange, origin: Move | undefined): Wait | undefined {
-    const awaited = doubtful?.[0] && origin && !this.#movedNote(origin) && moveName(origin);
-    const name = doubtful?.find((each) => awaited || row[each] !== null);
-    if (name === undefined) return undefined;
-    return {
-      waitFor: awaited || `snapshot of ${this.#target.options.table}`,
-      code: 'VALUE_UNAVAILABLE',
-      reason: `Debezium writes null for ${name} also if its large value has not changed. Set REPLICA IDENTITY FULL and take a snapshot, or if it is null indeed, make it so in the table.`,
     };
   }
 
   /** Nothing passes the old half of a change of key, since the new half counts on it. */
   #passes(key: string, event: StreamEvent, needsNoValues: boolean): boolean | 'waiting' {
-    return !this.#asides(key, event).some(([, { move, values }]) => move && !values) && (needsNoValues || 'waiting');
-  }
-
-  /** The last change of another key into this one, among those that wait. */
-  #moveInto(key: string, event: StreamEvent): Move | undefined {
-    return this.#asides(key, event).findLast(([, { move, values }]) => move && values)?.[1].move;
+    return (
+      !this.#source.asides(key, event).some(([, { move, values }]) => move && !values) && (needsNoValues || 'waiting')
+    );
   }
 
   #sweep(key: string, event: StreamEvent): Plan {
@@ -264,11 +223,9 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
     const { key, after } = step;
     this.#notes.set(this.#storedKey(key), 'doomed', 'truncated', null);
     this.#notes.set(key, 'doomed', 'moved', null);
-    for (const [id, { move, values }] of passesAsides ? this.#asides(key, event, true) : []) {
+    for (const [id, { move, values }] of passesAsides ? this.#source.asides(key, event, true) : []) {
       this.#notes.set(key, 'aside', id, null);
-      // One that is known only by its time must not serve a second change.
-      const [name, note] = (move && values && this.#movedNote(move)) ?? [];
-      if (note && !note.lsn) this.#notes.set(moveName(note), 'moved', name!, null);
+      if (move && values) this.#moves.use(move, id);
     }
     this.#relations.keep(step);
     this.#journal.keep(this.#locked, key, after ?? null, event);
@@ -277,46 +234,7 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
   /** The source's row just before the event, as far as it is known. */
   #rowBefore(key: string, event: StreamEvent): TextRow | undefined {
     const stored = this.#isDoomed(key) ? undefined : this.#rowOf(key);
-    return this.#asides(key, event).reduce((row, [, change]) => this.#fold(row, change), stored);
-  }
-
-  #fold(
-    row: TextRow | undefined,
-    { values, unchanged, doubtful = [], move, isDebezium }: RowChange,
-  ): TextRow | undefined {
-    if (!values) return undefined;
-    const moved = !row && move && this.#movedNote(move)?.[1].row;
-    const after = { ...(moved ? Object.fromEntries(unchanged.map((name) => [name, moved[name]])) : row), ...values };
-    const former = moved || row;
-    for (const name of doubtful) if ((former?.[name]?.length ?? 0) > LARGE_LENGTH) after[name] = former![name];
-    // Many writers leave a field out to say that it is not set.
-    if (row && !isDebezium)
-      for (const name of this.#fields) if (!(name in values)) after[name] = this.#target.unsetOf(name, row);
-    return after;
-  }
-
-  /** The noted changes of a key's earlier events, in order. */
-  #asides(key: string, { messageId }: StreamEvent, withOwn = false): [id: string, RowChange][] {
-    const noted = this.#notes.of<RowChange>(key, 'aside');
-    if (noted.length === 0) return noted;
-    const rankOf = (id: string) =>
-      offsetIn(id) - (partitionIn(id) === partitionIn(messageId) ? 0 : Number.MAX_SAFE_INTEGER);
-    return noted
-      .filter(([id]) => rankOf(id) < offsetIn(messageId) || (withOwn && id === messageId))
-      .sort(([a], [b]) => rankOf(a) - rankOf(b));
-  }
-
-  #movedNote(move: Move): [name: string, MovedNote] | undefined {
-    const apart = ([, note]: [string, MovedNote]) => Math.abs(note.time - move.time);
-    return this.#notes
-      .of<MovedNote>(moveName(move), 'moved')
-      .filter((each) => each[1].lsn === move.lsn && (move.lsn !== undefined || apart(each) <= MOVE_MS))
-      .sort((a, b) => apart(a) - apart(b))[0];
-  }
-
-  #noteField(name: string): void {
-    this.#fields.add(name);
-    this.#notes.set(WHOLE, 'field', name, true);
+    return this.#source.asides(key, event).reduce((row, [, change]) => this.#source.fold(row, change), stored);
   }
 
   #isDoomed(key: string): boolean {

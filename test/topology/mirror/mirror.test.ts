@@ -144,6 +144,30 @@ test('flattened changes of a key may come again before their first new half is r
   expect([await rows('parents'), await unfinished()]).toEqual([['(3,ann,large)'], []]);
 });
 
+test('a flattened change of key that comes again never takes the large value of the row that has its old key now', async () => {
+  const { send, rows, unfinished } = await family();
+  const header = (name, id) => ({ headers: { [`__debezium.${name}`]: `{"id":${id}}` } });
+  const put = (id, note, more = {}) => ({ key: { id }, payload: parent(id, `user${id}`, note), ...more });
+  const gone = (id, more = {}) => ({ key: { id }, payload: null, ...more });
+  const moved = (from, to) => [gone(to), gone(from, header('newkey', to)), put(to, UNCHANGED, header('oldkey', from))];
+  // The key 1 is taken again, and the key 3 is not.
+  const changes = [...moved(1, 2), put(1, 'second'), ...moved(3, 4)];
+  await send('parents', put(1, 'first'), put(3, 'third'), ...changes);
+  expect(await rows('parents')).toEqual(['(1,user1,second)', '(2,user2,first)', '(4,user4,third)']);
+  await send('parents', ...changes);
+  expect(await rows('parents')).toEqual(['(1,user1,second)', '(4,user4,third)']);
+  expect(await unfinished()).toMatchObject([{ key: '2', code: 'VALUE_UNAVAILABLE' }]);
+  await send('parents', put(2, 'first'));
+  expect([await rows('parents'), await unfinished()]).toEqual([expect.arrayContaining(['(2,user2,first)']), []]);
+
+  // Two rows do take one way, and the new key's partition is read first.
+  const [freed, leaves, arrives] = moved(5, 6);
+  await send('parents', put(5, 'fifth'), arrives, freed, arrives);
+  await send('parents', leaves);
+  await send('parents', put(5, 'sixth'), leaves);
+  expect(await unfinished()).toMatchObject([{ key: '6', code: 'VALUE_UNAVAILABLE' }]);
+});
+
 test('a value that Debezium left out and the table lacks is not guessed', async () => {
   const { send, rows } = await family();
   expect(await send('parents', change('u', parent(1, 'ann', UNCHANGED)))).toEqual(['waiting:VALUE_UNAVAILABLE']);
