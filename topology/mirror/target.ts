@@ -10,6 +10,16 @@ export type TextRow = Readonly<Record<string, string | null | undefined>>;
 
 const CONSTANT = /^(?:([\d.]+|true|false|NULL|ARRAY\[\])|'((?:[^']|'')*)')(?:::[\w ."[\](),]+)?$/;
 
+/**
+ * The foreign keys by which Postgres would change a row for the sake of a value that another parent can take later. The
+ * row's own topic may be ahead, and mean that other parent. No mirror changes a primary key, or gives one to another row.
+ */
+const FOLLOWS_VALUES = `SELECT conname AS name FROM pg_constraint AS own
+  WHERE conrelid = $1 AND contype = 'f' AND confupdtype NOT IN ('a', 'r') AND NOT EXISTS (
+    SELECT FROM pg_constraint WHERE conrelid = own.confrelid AND contype = 'p'
+      AND (own.confkey <@ conkey OR own.confupdtype = 'c' AND conkey <@ own.confkey)
+  )`;
+
 /** The table that a mirror writes, as the catalog had it at one time. */
 export class Target {
   readonly options: MirrorOptions;
@@ -60,7 +70,18 @@ export class Target {
   /** Nothing if the table does not exist. Throws a `UsageError` if it cannot be a mirror. */
   static async read(sql: Sql, options: MirrorOptions): Promise<Target | undefined> {
     const catalog = await readCatalog(sql, quoteName(options.table));
-    return catalog.stamp === null ? undefined : new Target(options, catalog);
+    if (catalog.stamp === null) return undefined;
+    const target = new Target(options, catalog);
+    const names = (await sql.query<{ name: string }>(FOLLOWS_VALUES, [catalog.oid])).map(({ name }) => name);
+    const unsafe = catalog.foreignKeys.find(
+      ({ name, child }) =>
+        child.oid === catalog.oid && names.includes(name) && child.columns.every((each) => target.writes(each)),
+    );
+    if (!unsafe) return target;
+    throw new UsageError(
+      `The foreign key ${unsafe.name} of ${options.table} acts ON UPDATE of a value that is no primary key, so a row could follow the wrong parent: ` +
+        `drop the foreign key, or only its ON UPDATE if such values never change.`,
+    );
   }
 
   /** Null if the field is not stored, and nothing if it has no column. */

@@ -5,6 +5,7 @@ import { zonedTime } from '../../core/postgres/stored-time.ts';
 import { arrayElement } from '../../core/postgres/stored-values.ts';
 import type { FoundColumn } from '../../state/tables/catalog.ts';
 import type { MirrorOptions } from './options.ts';
+import { lacksFields, scaleOf, wouldRound } from './rounding.ts';
 
 /** The value has several readings. The message goes on from "The field x", and names the cure. */
 export class Unsure extends Error {}
@@ -50,12 +51,12 @@ function scalar(value: unknown): string {
   return Object.is(value, -0) ? '-0' : String(value);
 }
 
-const decimal: Reader = (value, { base, modifier }, origin) => {
+const decimal: Reader = (value, column, origin) => {
   if (hasFields(value) && 'scale' in value) return decoded('io.debezium.data.VariableScaleDecimal', 'struct', value);
   const mode = origin.connector['decimal.handling.mode'];
   if (typeof value !== 'string' || !isRaw(origin) || mode === 'string' || !isBase64(value) || value === 'Infinity')
     return scalar(value);
-  const scale = base === 'money' ? 2 : modifier < 0 ? undefined : (((modifier - 4) & 0x7ff) ^ 1024) - 1024;
+  const scale = scaleOf(column);
   if (mode === 'precise' && scale !== undefined) return decoded('decimal', 'bytes', value, { scale });
   return unsure('a decimal that may be in base64', 'decimal.handling.mode', 'string');
 };
@@ -134,10 +135,12 @@ const READERS: Readonly<Record<string, Reader>> = {
     requireRaw(origin);
     return decoded(`io.debezium.time.${unitOf(value, DAY_MS, column, origin)}Time`, 'int64', value);
   },
-  interval(value, _, origin) {
+  interval(value, column, origin) {
+    if (lacksFields(column))
+      throw new Unsure(`may have more than ${column.type} keeps: make the column a plain interval`);
     if (!isNumber(value)) return scalar(value);
     requireRaw(origin);
-    return `${scalar(value)} microseconds`;
+    return decoded('io.debezium.time.MicroDuration', 'int64', value);
   },
   json,
   jsonb: json,
@@ -180,6 +183,12 @@ export function lacksPlaceholder({ isArray, baseName, modifier }: FoundColumn): 
 /** Throws an `Unsure`, or anything else if the value does not fit. */
 export function textFor(value: unknown, column: FoundColumn, origin: Origin): string | null {
   if (value === null || value === undefined) return null;
+  const text = spelled(value, column, origin);
+  if (wouldRound(text, column)) throw new Unfit(`would be rounded or cut by ${column.type}: widen the column`);
+  return text;
+}
+
+function spelled(value: unknown, column: FoundColumn, origin: Origin): string {
   // With include.unknown.datatypes, Debezium sends the text of any other type as bytes.
   if (origin.type === 'bytes' && column.base !== 'bytea') {
     if (column.base === 'text') throw new Unsure('is bytes: make the column a bytea');

@@ -207,6 +207,25 @@ test('a value that children refer to changes once they have left it', async () =
   expect([await rows('teams'), await unfinished()]).toEqual([['(1,b)'], []]);
 });
 
+test('a foreign key that could make a row follow the wrong parent stops its mirror', async () => {
+  const { send, rows, db } = await startMirrors(
+    `CREATE TABLE teams (id int PRIMARY KEY, code text UNIQUE, UNIQUE (id, code));
+     CREATE TABLE members (id int PRIMARY KEY, team text REFERENCES teams (code) ON UPDATE CASCADE,
+       lead int REFERENCES teams ON UPDATE SET NULL, code text, FOREIGN KEY (lead, code) REFERENCES teams (id, code) ON UPDATE CASCADE)`,
+    ['teams', 'members'].map((table) => mirror(table, { table, metadata: 'debezium' })),
+  );
+  await send('teams', change('c', { id: 1, code: 'a' }));
+  // The members' topic is ahead: this one belongs to the team that takes the code later.
+  const member = change('c', { id: 1, team: 'a' });
+  await expect(send('members', member)).rejects.toThrow(
+    /members_team_fkey of members acts ON UPDATE.*drop the foreign key/,
+  );
+  await db.rows('ALTER TABLE members DROP CONSTRAINT members_team_fkey');
+  await send('members', member);
+  await send('teams', change('u', { id: 1, code: 'b' }), change('c', { id: 2, code: 'a' }));
+  expect(await rows('members')).toEqual(['(1,a,,)']);
+});
+
 test('a record that cannot be decoded holds its composite key, and a truncation that is refused pauses', async () => {
   const { send } = await startMirrors(
     `CREATE TABLE t (a int, b int, note text, PRIMARY KEY (b, a));
@@ -346,6 +365,50 @@ test('what cannot be read with certainty stops it with the cure, and a bad value
     'DATA_REFUSED Postgres refused the data with SQLSTATE 22003 (t, n)',
     'DATA_REFUSED The value for t.at is not a time in ISO 8601.',
   ]);
+});
+
+test('a value that its column would round is a dead letter, and one that it keeps is stored', async () => {
+  const cases: [type: string, kept: string[], rounded: string[]][] = [
+    ['numeric(6, 2)', ['19.9', '"19.9000"', '1234e-2', '"NaN"'], ['19.999', '1e-3', '"-.001"']],
+    ['numeric(6)', ['12.0'], ['0.5']],
+    ['cents[]', ['[1.5, null]'], ['[1, 1.001]', '"{1.001}"']],
+    ['money', ['12.34'], ['12.345']],
+    ['real', ['19.99', '19.989999771118164', '2097152.2', '1e30', '0'], ['16777217', '0.123456789']],
+    [
+      'float8',
+      ['0.30000000000000004', '"0.10000000000000001"', '1e300'],
+      ['9007199254740993', '0.12345678901234567891'],
+    ],
+    ['date', ['"2026-03-01T00:00:00.000Z"'], ['"2026-03-01T00:00:01"']],
+    ['timestamp(3)', ['"2026-03-01T09:00:00.250000"'], ['"2026-03-01T09:00:00.2507"']],
+    ['timestamptz(0)', ['"2026-03-01T09:00:00.000+03:00"'], ['"2026-03-01T09:00:00.5Z"']],
+    ['timestamptz', ['"2026-03-01T09:00:00.2507311Z"'], []],
+    ['time(1)', ['"09:00:00.5"', '"09:00:00+00"'], ['"09:00:00.55"', '"09:00:00+03"']],
+    ['interval(1)', ['"PT1.5S"'], ['"PT1.55S"']],
+    ['varchar(2)', ['"😀 "'], ['"ab "']],
+  ];
+  const { send, db, unfinished, engine } = await startMirrors(
+    `CREATE DOMAIN cents AS numeric(6, 2);
+     CREATE TABLE t (id numeric(4, 1) PRIMARY KEY, days interval day, ${cases.map(([type], at) => `c${at} ${type}`).join()})`,
+    [mirror('t', { table: 't' })],
+  );
+  const values = cases.flatMap(([type, kept, rounded], at) =>
+    [...kept, ...rounded].map((value) => ({ type, at, value, isKept: kept.includes(value) })),
+  );
+  const outcomes = await send(
+    't',
+    ...values.map(({ at, value }, id) => ({ payload: `{"id":${id},"c${at}":${value}}` })),
+  );
+  expect(values.map((each, id) => ({ ...each, isKept: outcomes[id] === 'created' }))).toEqual(values);
+  const reasons = (await unfinished()).map(({ reason }) => reason);
+  expect(reasons).toEqual(values.flatMap(({ isKept }) => (isKept ? [] : expect.stringContaining('would be rounded'))));
+  expect(reasons).toContain('The value for t.c0 would be rounded or cut by numeric(6,2): widen the column.');
+  expect(await send('t', { payload: { id: 0.01 } })).toEqual([expect.stringContaining('DATA_REFUSED')]);
+  await expect(send('t', { payload: { id: 0, days: 'PT1S' } })).rejects.toThrow('make the column a plain interval');
+
+  await db.rows('ALTER TABLE t ALTER c0 TYPE numeric');
+  await resubmitLetters(engine, {});
+  expect(await db.rows('SELECT c0::text FROM t WHERE id = 4')).toEqual([{ c0: '19.999' }]);
 });
 
 test('a table that is missing pauses it, and one without a key, or a wrong option, is refused', async () => {
