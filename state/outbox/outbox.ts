@@ -17,6 +17,9 @@ export const PAGE_BUNDLES = 2000;
 export const BUNDLE = `concat_ws(' ', outbox_bundles.id, extract(epoch FROM created_at))`;
 /** The bundles of the topic `$1`. */
 export const OF_TOPIC = `topic = $1 AND id >= ${headOf('outbox', 'topic = $1')}`;
+/** Those with the ids `$2`. Without the range, a planner that expects few rows would walk the whole topic for them. */
+export const WITH_IDS = `topic = $1 AND outbox_bundles.id = ANY($2::bigint[])
+  AND outbox_bundles.id BETWEEN (SELECT min(id) FROM unnest($2) AS id) AND (SELECT max(id) FROM unnest($2) AS id)`;
 export const idOf = (bundle: string) => bundle.slice(0, bundle.indexOf(' '));
 
 /**
@@ -110,8 +113,7 @@ export async function deleteFromOutbox(
     ),
     sql.query(
       `WITH gone AS (
-         DELETE FROM pin_stream.outbox_bundles WHERE topic = $1 AND id = ANY($2::bigint[])
-           AND ${BUNDLE} = ANY($3::text[])
+         DELETE FROM pin_stream.outbox_bundles WHERE ${WITH_IDS} AND ${BUNDLE} = ANY($3::text[])
        ) SELECT set_config('synchronous_commit', 'off', true)`,
       [topic, emptied.map(idOf), emptied],
     ),

@@ -8,6 +8,7 @@ import {
   PAGE_BUNDLES,
   PAGE_LENGTH,
   toPage,
+  WITH_IDS,
   type OutboxPage,
   type StoredBundle,
 } from './outbox.ts';
@@ -67,11 +68,8 @@ export async function deleteUrgentEvents(sql: Sql, topic: string, sent: readonly
        WHERE line NOT IN (SELECT string_to_table(sent.gone, chr(10)))
      )
      FROM unnest($2::bigint[], $3::text[], $4::text[]) AS sent (id, bundle, gone)
-     WHERE topic = $1 AND outbox_bundles.id = sent.id AND outbox_bundles.id = ANY($2) AND ${BUNDLE} = sent.bundle`,
+     WHERE ${WITH_IDS} AND outbox_bundles.id = sent.id AND ${BUNDLE} = sent.bundle`,
     [topic, ids, [...byBundle.keys()], gone],
   );
-  await sql.query('DELETE FROM pin_stream.outbox_bundles WHERE topic = $1 AND id = ANY($2::bigint[]) AND events = 0', [
-    topic,
-    ids,
-  ]);
+  await sql.query(`DELETE FROM pin_stream.outbox_bundles WHERE ${WITH_IDS} AND events = 0`, [topic, ids]);
 }

@@ -17,7 +17,8 @@ export function heldPiles(sql: Sql, keys?: readonly string[], limit = 10): Promi
     `SELECT topology, key, held.*, code, is_letter AS "isLetter" FROM (
        SELECT behind, ${pile('since')} FROM ${keys ? 'pin_stream.waiting' : ALL_WAITING}
        WHERE behind IS NOT NULL AND ($1::text[] IS NULL OR key = ANY($1)) GROUP BY 1
-     ) AS held JOIN pin_stream.waiting ON id = held.behind::uuid ORDER BY count DESC, 1, 2 LIMIT $2`,
+     ) AS held, LATERAL (SELECT * FROM pin_stream.waiting WHERE id = held.behind::uuid OFFSET 0) AS holder
+     ORDER BY count DESC, 1, 2 LIMIT $2`,
     [keys, limit],
   );
 }

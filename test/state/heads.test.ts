@@ -2,9 +2,9 @@ import * as fc from 'fast-check';
 import { readBacklog } from '../../runtime/backlog.ts';
 import { claimCalls } from '../../state/calls/calls.ts';
 import { noteHeads } from '../../state/heads.ts';
-import { outboxSpans, outboxTopics, overfullTopics, readOutbox } from '../../state/outbox/outbox.ts';
+import { deleteFromOutbox, outboxSpans, outboxTopics, overfullTopics, readOutbox } from '../../state/outbox/outbox.ts';
 import { outboxBacklog } from '../../state/outbox/unsent.ts';
-import { hasUrgentEvents, readUrgentEvents } from '../../state/outbox/urgent-events.ts';
+import { deleteUrgentEvents, hasUrgentEvents, readUrgentEvents } from '../../state/outbox/urgent-events.ts';
 import { firstTimerTime, hasTimers, readDue } from '../../state/timers/timers.ts';
 import { WOKEN } from '../../state/waiting/waiting.ts';
 import { claimWaiting, findWork, oldestWoken, wakeForArrivals } from '../../state/waiting/waking.ts';
@@ -59,9 +59,9 @@ const POLLS = {
   hasTimers: (sql) => hasTimers(sql, ['t']),
   oldestWoken: (sql) => oldestWoken(sql, 't', ['p']),
   outboxTopics,
-  readOutbox: (sql) => readOutbox(sql, 'p'),
+  readOutbox: async (sql) => deleteFromOutbox(sql, 'p', (await readOutbox(sql, 'p')).records.slice(0, 1)),
   hasUrgentEvents: (sql) => hasUrgentEvents(sql, 'p'),
-  readUrgentEvents: (sql) => readUrgentEvents(sql, 'p'),
+  readUrgentEvents: async (sql) => deleteUrgentEvents(sql, 'p', (await readUrgentEvents(sql, 'p')).records.slice(0, 1)),
   outboxSpans: (sql) => outboxSpans(sql, ['p']),
   overfullTopics: (sql) => overfullTopics(sql, ['p'], 10),
   outboxBacklog: (sql) => outboxBacklog(sql, ['p']),
@@ -95,10 +95,14 @@ test('no poll walks the dead rows that a snapshot keeps, also while a writer sta
   expect(await costly()).toEqual(Object.keys(POLLS));
   await note();
   expect(await costly()).toEqual([]);
-  await db.rows(`${fill(2)}; ${WAKE_ALL}`);
-  await note();
-  await db.rows(fill(2));
-  expect(await costly()).toEqual([]);
+  for (const statistics of ['SELECT', 'VACUUM ANALYZE']) {
+    await db.rows(EMPTY_ALL);
+    await db.rows(statistics);
+    await db.rows(`${fill(2)}; ${WAKE_ALL}`);
+    await note();
+    await db.rows(fill(2));
+    expect([statistics, await costly()]).toEqual([statistics, []]);
+  }
 });
 
 test('G10: the heads are the lowest live keys, however writers, late commits and notes interleave', async () => {
