@@ -58,7 +58,7 @@ export async function openBench({
   }
 
   /** The same settings for a job's topology, which must import the build that runs it. */
-  async function configOf({ module, topics = {} }: Job) {
+  async function configOf({ module, topics = {} }: Pick<Job, 'module' | 'topics'>) {
     const name = `job-${basename(module, '.ts')}.js`;
     const source = transformFileSync(join(checkout, module), { jsc: { target: 'esnext' } }).code;
     for (const folder of earlier ? [build, earlier] : [build])
@@ -98,7 +98,7 @@ export async function openBench({
       });
     },
 
-    withPeerRig: <Result>(job: Job, work: (rig: Rig) => Promise<Result>, by?: Build) =>
+    withPeerRig: <Result>(job: Pick<Job, 'module' | 'topics'>, work: (rig: Rig) => Promise<Result>, by?: Build) =>
       Scratch.use(setting, async (scratch) => {
         const rig = await createRig(scratch, await configOf(job));
         if (by === 'earlier') await handOver(rig, build, earlier!);

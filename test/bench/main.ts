@@ -6,10 +6,14 @@ import { openDatabase } from '../../runtime/connections.ts';
 import { printJson, printLines } from '../../cli/output.ts';
 import { openBench, type Bench } from './bench.ts';
 import { GROWTH_ROWS } from './growth/cases.ts';
+import { SNAPSHOT_ROWS } from './growth/snapshot.ts';
 import { BASELINE_EVENTS, measure, ROWS, type Plan, type RowName } from './measure.ts';
 import { judge, resultLines, runLine } from './table.ts';
 
-const GROUPS: Record<string, string[]> = { peers: ['accounts', 'tuned', 'usual'], growth: GROWTH_ROWS };
+const GROUPS: Record<string, string[]> = {
+  peers: ['accounts', 'tuned', 'usual'],
+  growth: [...GROWTH_ROWS, ...SNAPSHOT_ROWS],
+};
 
 function rowNames(list: string): RowName[] {
   const names = list.split(',').flatMap((name) => GROUPS[name] ?? name);
@@ -24,7 +28,7 @@ const command = new Command('./dev bench')
   .option('--quick', 'only the baseline and the floor, once')
   .option(
     '--only <rows>',
-    `some of ${ROWS.join(',')}; peers is the first three, and growth is ${GROWTH_ROWS.join(',')}`,
+    `some of ${ROWS.join(',')}; peers is the first three, and growth is ${GROUPS.growth!.join(',')}`,
     rowNames,
   )
   .option(

@@ -6,6 +6,7 @@ import { runEnrich } from './enrich.ts';
 import { runFloor, takeRows, type FloorRows } from './floor.ts';
 import { runBlock } from './growth/block.ts';
 import { GROWTH, GROWTH_ROWS, growthPhase, runGrowth, type GrowthPhase } from './growth/cases.ts';
+import { DEAD_SIZES, runUnderSnapshot, SNAPSHOT_ROWS } from './growth/snapshot.ts';
 import { produceInput } from './input.ts';
 import { countingLink } from './link.ts';
 import { runPeer, type Peer } from './peers/run.ts';
@@ -35,6 +36,7 @@ export const ROWS = [
   'idle',
   'enrich',
   ...GROWTH_ROWS,
+  ...SNAPSHOT_ROWS,
   'block',
 ] as const;
 export type RowName = (typeof ROWS)[number];
@@ -79,6 +81,8 @@ export interface Run {
   readonly trips?: Trips;
   /** What the proxy added to a round trip, on average. */
   readonly addedMs?: number;
+  /** What Postgres then spent on the worker in each second. */
+  readonly postgresMs?: number;
   readonly outgoing: number;
   readonly digest?: string;
 }
@@ -93,8 +97,11 @@ export function median(values: readonly number[]): number {
   return (sorted[Math.floor((sorted.length - 1) / 2)]! + sorted[Math.floor(sorted.length / 2)]!) / 2;
 }
 
-export const medianOf = (runs: readonly Run[], phase: Phase, figure: 'perSecond' | 'megabytes' | 'p99') =>
-  median(runs.filter((run) => run.phase === phase).map((run) => run[figure]!));
+export const medianOf = (
+  runs: readonly Run[],
+  phase: Phase,
+  figure: 'perSecond' | 'megabytes' | 'p99' | 'postgresMs',
+) => median(runs.filter((run) => run.phase === phase).map((run) => run[figure]!));
 
 /** Makes the runs that the plan's rows need. The contenders take turns, so that a slow spell of the machine hits all. */
 export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun: (run: Run) => void) {
@@ -173,6 +180,8 @@ export async function measure(bench: Bench, scratch: Scratch, plan: Plan, onRun:
     for (const row of GROWTH_ROWS.filter((each) => wants(each)))
       for (const size of GROWTH[row].sizes)
         keep(growthPhase(row, size), await runGrowth(bench, row, size, plan.events));
+    for (const row of SNAPSHOT_ROWS.filter((each) => wants(each)))
+      for (const size of DEAD_SIZES) keep(`${size} ${row}`, await runUnderSnapshot(bench, row, size));
     if (wants('block')) keep('block', await runBlock(bench));
   }
 

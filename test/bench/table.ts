@@ -2,6 +2,7 @@ import { tableLines } from '../../core/text.ts';
 import { CALL_MS } from './enrich.ts';
 import { SNAPSHOTS } from './growth/block.ts';
 import { GROWTH, GROWTH_ROWS, growthPhase, type GrowthRow } from './growth/cases.ts';
+import { DEAD_SIZES, UNDER_SNAPSHOT, type SnapshotRow } from './growth/snapshot.ts';
 import { DELAY_MS } from './link.ts';
 import { LARGE_FACTOR, median, medianOf, type Phase, type Plan, type RowName, type Run } from './measure.ts';
 
@@ -58,6 +59,11 @@ export function judge(
     const sizes = GROWTH[row].sizes.toReversed().map(whole).join(' against ');
     return target(`${GROWTH[row].measure}, ${sizes}: the worse of time and memory`, worse, '×', 1.5, 1.1);
   };
+  const underSnapshot = (row: SnapshotRow) => {
+    const [small, large] = DEAD_SIZES.map((size) => medianOf(runs, `${size} ${row}`, 'postgresMs'));
+    const sizes = DEAD_SIZES.toReversed().map(whole).join(' against ');
+    return target(`${UNDER_SNAPSHOT[row].measure}, ${sizes}`, large! / small!, '×', 1.5, 1.1);
+  };
   const blockShares = runs.flatMap(({ blockSeconds, seconds }) =>
     blockSeconds ? Math.max(...blockSeconds) / seconds : [],
   );
@@ -111,6 +117,8 @@ export function judge(
     partitions: growth('partitions'),
     gzip: growth('gzip'),
     stored: growth('stored'),
+    timers: underSnapshot('timers'),
+    tombstones: underSnapshot('tombstones'),
     block: target(
       `A block behind ${whole(SNAPSHOTS)} snapshots, against their time`,
       median(blockShares),
@@ -159,6 +167,7 @@ export function runLine({
   blockSeconds,
   trips,
   addedMs,
+  postgresMs,
   outgoing,
   digest,
 }: Run): string {
@@ -174,6 +183,7 @@ export function runLine({
         ]
       : []),
     ...(addedMs ? [`${addedMs.toFixed(2)} ms added to a round trip`] : []),
+    ...(postgresMs ? [`then ${postgresMs.toFixed(1)} ms of Postgres a second`] : []),
     ...(megabytes ? [`peak ${whole(megabytes)} MB`] : []),
     `CPU µs an event: ${spent.map(([name, time]) => `${name} ${micros(time, events).toFixed(1)}`).join(', ')}`,
     `${whole(outgoing)} out${digest ? `, state ${digest}` : ''}`,
