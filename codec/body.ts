@@ -8,6 +8,9 @@ export interface ConnectSchema {
   /** Of a struct or a logical type. */
   readonly name?: string | undefined;
   readonly parameters?: Readonly<Record<string, unknown>> | undefined;
+  readonly optional?: boolean | undefined;
+  /** As a value of the type is written. */
+  readonly default?: unknown;
   readonly fields?: readonly (ConnectSchema & { readonly field: string })[] | undefined;
   readonly items?: ConnectSchema | undefined;
   readonly values?: ConnectSchema | undefined;

@@ -1,13 +1,12 @@
 /** Debezium's changes, in its envelope or flattened to their rows, as one payload. */
 import type { StreamRecord } from '../../core/record.ts';
-import type { Body } from '../body.ts';
+import type { Body, ConnectSchema } from '../body.ts';
 import { hasFields, parseExactly, type Parser } from '../json/json.ts';
-import { connectBody, typesOf } from '../values/connect.ts';
+import { connectBody, defaultsOf, typesOf } from '../values/connect.ts';
 import { logicalType } from '../values/logical-types.ts';
 import { ByPosition, headerNamed, valueAt, type Metadata } from './metadata.ts';
 
 type Row = Record<string, unknown>;
-type Types = Readonly<Record<string, string>>;
 
 const OPERATION = /^[rcudtm]$/;
 /** What flattening adds to a row. */
@@ -39,9 +38,9 @@ export class Debezium extends ByPosition {
     if (value === null) return null;
     if (!hasFields(value)) return body;
     const isFlat = !isEnvelope(value);
-    const types = schema && typesOf(isFlat ? schema : schema.fields?.find(({ field }) => field === 'after'));
+    const ofRow = isFlat ? schema : schema?.fields?.find(({ field }) => field === 'after');
     const changeIn = (given: unknown) =>
-      withoutPlaceholders(isFlat ? enveloped(given as Row, headers) : (given as Row), types);
+      withoutPlaceholders(isFlat ? enveloped(given as Row, headers) : (given as Row), ofRow);
     return { value: changeIn(value), again: (parser) => changeIn(body.again(parser)) };
   }
 
@@ -66,13 +65,14 @@ function enveloped(flat: Row, headers: StreamRecord['headers']): Row {
 }
 
 /** A snapshot reads whole values, so what looks like a placeholder there is real. */
-function withoutPlaceholders(change: Row, types: Types | undefined): Row {
+function withoutPlaceholders(change: Row, ofRow: ConnectSchema | undefined): Row {
+  const types = typesOf(ofRow);
   const missingIn = (row: unknown) =>
     hasFields(row) && change.op !== 'r'
       ? Object.keys(row).filter((name) => isPlaceholder(row[name], types?.[name]))
       : [];
   const unchanged = missingIn(change.after);
-  const result: Row = { ...change, unchanged, types };
+  const result: Row = { ...change, unchanged, types, defaults: defaultsOf(ofRow) };
   for (const [side, names] of [
     ['before', missingIn(change.before)],
     ['after', unchanged],

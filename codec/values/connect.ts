@@ -103,3 +103,16 @@ export function typesOf(row: ConnectSchema | undefined): Readonly<Record<string,
     knownTypes.set(row, Object.freeze(Object.fromEntries(row.fields.map((each) => [each.field, nameOf(each)]))));
   return knownTypes.get(row);
 }
+
+const knownDefaults = new WeakMap<ConnectSchema, Readonly<Record<string, unknown>> | undefined>();
+
+/** The default of each optional field that has one. Unless it is told otherwise, a converter writes that for a null. */
+export function defaultsOf(row: ConnectSchema | undefined): Readonly<Record<string, unknown>> | undefined {
+  if (!row?.fields) return undefined;
+  if (knownDefaults.has(row)) return knownDefaults.get(row);
+  const defaults = row.fields.flatMap((field) => {
+    const body = field.optional && field.default != null && connectReader(field)(toJson(field.default));
+    return body && !(body instanceof Unreadable) ? [[field.field, body.value] as const] : [];
+  });
+  return knownDefaults.set(row, defaults[0] && Object.freeze(Object.fromEntries(defaults))).get(row);
+}

@@ -147,16 +147,27 @@ test('Avro and JSON Schema give the same change', async () => {
     born: ['null', { type: 'int', ...connect(DATE) }],
     rate: { ...avroRecord('Rate', { scale: 'int', value: 'bytes' }), ...connect(ANY_DECIMAL) },
   });
+  row.fields.push({ name: 'fee', type: [row.fields[0].type, 'null'], default: '\u0007\u00c6' });
   const avro = avroRecord('Envelope', { before: ['null', row], after: ['null', 'Value'], op: 'string' });
-  const after = { total: Buffer.from('B8Y=', 'base64'), born: 7441, rate: { scale: 1, value: Buffer.from([5]) } };
+  const after = {
+    total: Buffer.from('B8Y=', 'base64'),
+    born: 7441,
+    rate: { scale: 1, value: Buffer.from([5]) },
+    fee: null,
+  };
   const nullable = (schema) => ({ oneOf: [{ type: 'null' }, schema] });
   const properties = {
     total: { type: 'number', title: DECIMAL.name, 'connect.type': 'bytes', 'connect.parameters': DECIMAL.parameters },
     born: nullable({ type: 'integer', title: DATE.name, 'connect.type': 'int32' }),
     rate: { type: 'object', title: ANY_DECIMAL.name },
   };
+  Object.assign(properties, { fee: nullable({ ...properties.total, default: 'B8Y=' }) });
   const json = { type: 'object', properties: { after: nullable({ type: 'object', properties }) } };
-  const inJson = { before: null, op: 'c', after: { total: 'B8Y=', born: 7441, rate: { scale: 1, value: 'BQ==' } } };
+  const inJson = {
+    before: null,
+    op: 'c',
+    after: { total: 'B8Y=', born: 7441, rate: { scale: 1, value: 'BQ==' }, fee: null },
+  };
   const key = framed(registry.add('AVRO', avroRecord('Key', { id: 'int' })), [0x80, 0x80, 1]);
   const events = await reader(
     decoder,
@@ -174,7 +185,7 @@ test('Avro and JSON Schema give the same change', async () => {
   const change = {
     type: 'c',
     key: '8192',
-    payload: { after: { total: '19.90', born: '1990-05-17', rate: '0.5' }, types },
+    payload: { after: { total: '19.90', born: '1990-05-17', rate: '0.5' }, types, defaults: { fee: '19.90' } },
   };
   expect(events).toMatchObject([change, change]);
 });

@@ -2,6 +2,7 @@
 import { hasFields } from '../../codec/json/json.ts';
 import type { StreamEvent } from '../../core/event.ts';
 import { OutageError } from '../../core/failure.ts';
+import { requireTrueNulls } from './defaults.ts';
 import type { Target, TextRow } from './target.ts';
 import { lacksPlaceholder, textFor, Unfit, Unsure } from './values.ts';
 
@@ -53,6 +54,7 @@ interface Envelope {
   readonly source?: { readonly lsn?: number | bigint | null } | null;
   readonly unchanged: readonly string[];
   readonly types: Types;
+  readonly defaults?: Fields | undefined;
 }
 
 /** The key of a truncation and of its sweeps. No row has it, since Postgres refuses a NUL. */
@@ -119,6 +121,7 @@ export class ChangeReader {
     }
     if (!fields && !isDelete) throw new Unfit('The change has no row.');
     const values = isDelete ? null : this.#row(fields!, envelope?.types, isDebezium, target);
+    if (values && envelope) requireTrueNulls(this.#topic, values, envelope, target);
     if (key === null)
       throw new Unfit(`Neither the record nor its key has the whole primary key of ${table}. ${SET_KEY_FORMAT}`);
     if (event.key !== null && ownKey !== null) this.keysDiffer ||= key !== recordKey;

@@ -6,6 +6,7 @@ const connector = z.strictObject({
   'decimal.handling.mode': z.enum(['precise', 'string']).optional(),
   'time.precision.mode': z.enum(['adaptive', 'adaptive_time_microseconds', 'connect']).optional(),
   'binary.handling.mode': z.enum(['bytes', 'base64', 'hex']).optional(),
+  'replace.null.with.default': z.literal(false).optional(),
 });
 
 export interface MirrorOptions extends TopicFormat {

@@ -1,6 +1,6 @@
 /** Avro's schemas. Registries take names and defaults that Avro's libraries refuse, so neither is checked here. */
 import type { ConnectSchema } from '../../body.ts';
-import { parseExactly } from '../../json/json.ts';
+import { hasFields, parseExactly } from '../../json/json.ts';
 import { logicalType, type LogicalType } from '../../values/logical-types.ts';
 import { objectsWith } from '../../values/walk.ts';
 import type { RegisteredSchema } from '../client.ts';
@@ -95,16 +95,28 @@ const CONNECT_TYPES: Partial<Record<AvroType['type'], string>> = {
   record: 'struct',
 };
 
+/** A default is of a union's first branch, and has its bytes in Latin-1. */
+function asWritten(given: unknown, avro: AvroType): unknown {
+  if (avro.type === 'union') return avro.branches[0] && asWritten(given, avro.branches[0]);
+  if (avro.type === 'bytes' && typeof given === 'string') return Buffer.from(given, 'latin1').toString('base64');
+  if (avro.type !== 'record' || !hasFields(given)) return given;
+  return Object.fromEntries(avro.fields.map(({ name, type }) => [name, asWritten(given[name], type)]));
+}
+
 /** The same in Connect's words, as deep as a change's rows lie. */
 export function asConnect(avro: AvroType, levels = 2): ConnectSchema {
   const branches = avro.type === 'union' ? avro.branches.filter(({ type }) => type !== 'null') : [];
-  if (branches.length === 1) return asConnect(branches[0]!, levels);
+  if (branches.length === 1) return { ...asConnect(branches[0]!, levels), optional: true };
   const fields = avro.type === 'record' && levels > 0 ? avro.fields : undefined;
   return {
     type: CONNECT_TYPES[avro.type] ?? avro.type,
     name: avro.logicalName,
     parameters: avro.parameters,
-    fields: fields?.map(({ name, type }) => ({ ...asConnect(type, levels - 1), field: name })),
+    fields: fields?.map(({ name, type, default: given }) => ({
+      ...asConnect(type, levels - 1),
+      field: name,
+      default: asWritten(given, type),
+    })),
     items: avro.type === 'array' ? asConnect(avro.items, 0) : undefined,
   };
 }

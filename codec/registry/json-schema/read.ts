@@ -9,6 +9,7 @@ import type { Decoder } from '../codec.ts';
 interface JsonSchema {
   readonly type?: string;
   readonly title?: string;
+  readonly default?: unknown;
   readonly oneOf?: readonly JsonSchema[];
   readonly properties?: Readonly<Record<string, JsonSchema>>;
   readonly items?: JsonSchema;
@@ -33,7 +34,7 @@ export function decoder({ text }: RegisteredSchema): Decoder {
 /** Kafka Connect's converter puts a logical type's name into `title`. */
 function asConnect(schema: JsonSchema): ConnectSchema {
   const [only, other] = schema.oneOf?.filter(({ type }) => type !== 'null') ?? [];
-  if (only && !other) return asConnect(only);
+  if (only && !other) return { ...asConnect(only), optional: true, default: schema.default ?? only.default };
   const { title, properties, items, additionalProperties: values } = schema;
   const type = schema['connect.type'] ?? schema.type ?? 'union';
   return {

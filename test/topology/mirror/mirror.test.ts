@@ -411,6 +411,35 @@ test('a value that its column would round is a dead letter, and one that it keep
   expect(await db.rows('SELECT c0::text FROM t WHERE id = 4')).toEqual([{ c0: '19.999' }]);
 });
 
+test('a default that may stand for a null stops it, until the column or the connector rules that out', async () => {
+  const connector = { 'replace.null.with.default': false } as const;
+  const { send, rows, db } = await startMirrors(
+    `CREATE TABLE t (id int PRIMARY KEY, born date, n int, live boolean DEFAULT true, at timestamptz DEFAULT now())`,
+    [
+      mirror('t', { table: 't', metadata: 'debezium' }),
+      mirror('told', { table: 't', metadata: 'debezium', connector }),
+    ],
+  );
+  const fields = [
+    { field: 'id', type: 'int32', optional: false, default: 0 },
+    { field: 'born', type: 'int32', name: 'io.debezium.time.Date', optional: true, default: 7441 },
+    { field: 'n', type: 'int32', optional: false, default: 5 },
+    { field: 'live', type: 'boolean', optional: true },
+  ];
+  const schema = { type: 'struct', fields: [{ field: 'after', type: 'struct', fields }] };
+  const typed = (id, born) => ({ payload: { schema, payload: change('c', { id, born, n: 5, live: true }).payload } });
+  const stop = (field) => new RegExp(`The field ${field} of t has its default.*replace.null.with.default=false`);
+  await send('t', typed(0, 7442), typed(1, null), change('c', { id: 2, live: false, at: '2026-03-01T09:00:00Z' }));
+  await expect(send('t', typed(3, 7441))).rejects.toThrow(stop('born'));
+  await expect(send('t', change('c', { id: 3, live: true }))).rejects.toThrow(stop('live'));
+  await expect(send('t', change('c', { id: 3, at: '1970-01-01T00:00:00.000000Z' }))).rejects.toThrow(stop('at'));
+  expect(await rows('t')).toHaveLength(3);
+
+  expect(await send('told', typed(3, 7441))).toEqual(['created']);
+  await db.rows('ALTER TABLE t ALTER live SET NOT NULL');
+  expect(await send('t', change('c', { id: 4, live: true }))).toEqual(['created']);
+});
+
 test('a table that is missing pauses it, and one without a key, or a wrong option, is refused', async () => {
   const { send, db, engine } = await startMirrors('', [mirror('t', { table: 't' })]);
   await expect(send('t', { payload: { id: 1 } })).rejects.toThrow(
