@@ -9,7 +9,7 @@ import type { StreamEvent } from '../../core/event.ts';
 import type { Move, RowChange } from './change.ts';
 import { moveName, type Moves } from './moves.ts';
 import { WHOLE, type Notes } from './notes.ts';
-import type { Wait } from './relations.ts';
+import type { Wait } from './relation.ts';
 import type { Target, TextRow } from './target.ts';
 
 /** Postgres keeps a value with a shorter text in its row, from which Debezium has it. */
