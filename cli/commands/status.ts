@@ -5,6 +5,7 @@ import { readPauses } from '../../state/pauses.ts';
 import type { TimerPile } from '../../state/timers/timer-backlog.ts';
 import type { HeldPile } from '../../state/waiting/held.ts';
 import { readBacklog } from '../../runtime/backlog.ts';
+import { evictionProblems } from '../../runtime/positions/evictions.ts';
 import { groupStatuses, openGaps, type GroupStatus } from '../../runtime/status.ts';
 import { generalCommand } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
@@ -20,7 +21,7 @@ export default () =>
 
 async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Answer> {
   const stores = await engine();
-  const { database } = stores;
+  const { database, redis } = stores;
   const backlog = await database.longTransaction(readBacklog);
   const relayed = await isRelayed(database);
   const pauses = await readPauses(database);
@@ -28,6 +29,8 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
     groupStatuses(kafkaIfNamed(), config.topologies, database),
     openGaps(kafkaIfNamed(), config.topologies, stores),
   ]);
+  // An outage of Redis shows as paused partitions.
+  const evictions = redis ? await evictionProblems(redis, config.topologies).catch(() => []) : [];
   const awaited = backlog.dependencies.map(({ topology, dependency, count }) => ({
     TOPOLOGY: topology,
     DEPENDENCY: dependency,
@@ -35,6 +38,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
   }));
   const text = [
     ...gaps.flatMap((gap) => [gap.text, '']),
+    ...evictions.flatMap((line) => [line, '']),
     ...pauses.flatMap((pause) => [pauseLine(pause), '']),
     ...backlog.holds.flatMap(({ topology, text }) => [`${topology}: ${text}`, '']),
     ...groups.flatMap(groupText),
@@ -47,7 +51,7 @@ async function status({ config, engine, kafkaIfNamed }: Invocation): Promise<Ans
     outboxTable(backlog.outbox),
     relayed ? 'A worker is relaying the outbox.' : 'No worker is relaying the outbox.',
   ];
-  return { json: { groups, gaps, pauses, ...backlog, relayed }, text };
+  return { json: { groups, gaps, evictions, pauses, ...backlog, relayed }, text };
 }
 
 function pileRow({ topology, code, count, oldestAge }: CodePile) {

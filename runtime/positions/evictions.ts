@@ -10,6 +10,7 @@ import type { RedisClient } from '../../core/redis.ts';
 import type { PositionStore } from '../../state/positions/position-store.ts';
 import { redisPositionsKey } from '../../state/positions/redis-positions.ts';
 import type { ActiveTopology } from '../../topology/config/config.ts';
+import { writesToRedis } from '../engine.ts';
 
 const LOOK_INTERVAL_MS = 1000;
 /** Between two looks that are further apart, the policy may have been any. */
@@ -65,10 +66,13 @@ function lossText({ name, group }: ActiveTopology): string {
   );
 }
 
-/** Why a topology cannot trust its keys now, with the cure. It changes nothing. */
-export async function evictionProblem(redis: RedisClient, topology: ActiveTopology): Promise<string | undefined> {
-  const { risk } = await lookAt(redis, topology);
-  return risk ?? ((await redis.hexists(redisPositionsKey(topology.group), 'lost')) ? lossText(topology) : undefined);
+/** Why some of these topologies cannot trust their keys now, with the cures. It changes nothing. */
+export async function evictionProblems(redis: RedisClient, topologies: readonly ActiveTopology[]): Promise<string[]> {
+  const problems = topologies.filter(writesToRedis).map(async (topology) => {
+    const { risk } = await lookAt(redis, topology);
+    return risk ?? ((await redis.hexists(redisPositionsKey(topology.group), 'lost')) ? lossText(topology) : []);
+  });
+  return (await Promise.all(problems)).flat();
 }
 
 export class EvictionWatch {

@@ -129,6 +129,7 @@ describe('with a password', () => {
     await admin.acl('SETUSER', 'gateway', 'on', '>late', '~*', '+@all', '-config');
     await expectRedis(false, /gateway-users.*allkeys-lru.*set noeviction/);
     await expectUsers();
+    expect((await scene.cli(['status'])).stdout).toContain('Redis can lose what gateway-users writes');
 
     await admin.config('SET', 'maxmemory', 1);
     await eventually(async () => expect(await admin.keys('gateway:user:*')).toEqual([]));

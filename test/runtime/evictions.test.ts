@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { createLogger } from '../../core/logger.ts';
 import { connectRedis } from '../../core/redis.ts';
-import { evictionProblem, EvictionWatch, mayHaveLost } from '../../runtime/positions/evictions.ts';
+import { evictionProblems, EvictionWatch, mayHaveLost } from '../../runtime/positions/evictions.ts';
 import { moveTo } from '../../state/positions/position-store.ts';
 import { redisPositions, redisPositionsKey } from '../../state/positions/redis-positions.ts';
 import { startOwnRedis } from '../services/own-redis.ts';
@@ -78,7 +78,7 @@ test('a topology that cannot fill Redis again has a problem until an operator en
   const { look, topology } = await started({ name: 'Postgres' });
   await evictOne('noeviction');
   const cure = expect.stringContaining(`HDEL ${redisPositionsKey(topology.group)} lost`);
-  expect([await look(), await look(), await evictionProblem(redis, topology)]).toEqual([cure, cure, cure]);
+  expect([await look(), await look(), ...(await evictionProblems(redis, [topology]))]).toEqual([cure, cure, cure]);
   await redis.hdel(redisPositionsKey(topology.group), 'lost');
   expect(await look()).toBe('ok');
 });

@@ -8,8 +8,8 @@ import { Cluster } from '../../kafka/client/cluster.ts';
 import { migrate } from '../../state/migrate.ts';
 import type { ActivePipeline, Config } from '../../topology/config/config.ts';
 import { kafkaOf, openDatabase } from '../../runtime/connections.ts';
-import { requireRedisIfNeeded, requireRegistryIfNeeded, writesToRedis } from '../../runtime/engine.ts';
-import { evictionProblem } from '../../runtime/positions/evictions.ts';
+import { requireRedisIfNeeded, requireRegistryIfNeeded } from '../../runtime/engine.ts';
+import { evictionProblems } from '../../runtime/positions/evictions.ts';
 import { checkContracts, type Stores } from './contracts.ts';
 import { error, orError, warning, type Finding } from './finding.ts';
 import { checkGaps, checkMembers, checkPositions } from './groups.ts';
@@ -101,9 +101,7 @@ class Visit {
     const problem = await redis.problem();
     if (problem) throw new Error(`Redis cannot be used: ${problem}`);
     this.#redis = redis;
-    const sinks = this.#config.topologies.filter(writesToRedis);
-    const problems = await Promise.all(sinks.map((topology) => evictionProblem(redis, topology)));
-    return problems.flatMap((text) => (text ? error(text) : []));
+    return (await evictionProblems(redis, this.#config.topologies)).map((text) => error(text));
   }
 
   async #checkKafka(): Promise<Finding[]> {
