@@ -21,6 +21,7 @@ const RECOVERY_POLL_MS = 500;
 const NOTE_POLL_MS = 5000;
 const PRUNE_STEP_MS = 100;
 const PRUNE_REST_MS = 60_000;
+const PRUNE_ANEW_MS = 3_600_000;
 
 interface Parts {
   readonly engine: Engine;
@@ -140,9 +141,16 @@ function holdForOutbox(engine: Engine, runners: readonly Runner[], retryOptions:
 
 function pruneTables({ config, database }: Engine, retryOptions: RetryOptions): Promise<void> {
   const { retention } = config.settings;
+  const shortest = Math.min(retention.inbox, retention.deadLetters);
+  const reached = new Map<string, Date>();
+  let began = performance.now();
   return repeat('prune', retryOptions, async () => {
-    const more = await database.transaction((sql) => prune(sql, retention));
-    return more ? PRUNE_STEP_MS : Math.min(PRUNE_REST_MS, retention.inbox, retention.deadLetters);
+    if (performance.now() - began >= Math.min(PRUNE_ANEW_MS, shortest)) {
+      reached.clear();
+      began = performance.now();
+    }
+    const more = await database.transaction((sql) => prune(sql, retention, reached));
+    return more ? PRUNE_STEP_MS : Math.min(PRUNE_REST_MS, shortest);
   });
 }
 

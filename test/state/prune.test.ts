@@ -11,11 +11,13 @@ const addMarks = (marks: number, age: string) =>
 async function start() {
   const [worker] = await startEngines(1, { topologies: [ledger] });
   const { database, config } = worker.engine;
-  return { ...worker, step: () => database.transaction((sql) => prune(sql, config.settings.retention)) };
+  const reached = new Map();
+  return { ...worker, step: () => database.transaction((sql) => prune(sql, config.settings.retention, reached)) };
 }
 
-test('G12: inbox marks go after 14 days, in small steps', async () => {
-  const { db, step } = await start();
+test('G12: inbox marks go after 14 days, in small steps that do not walk what a snapshot keeps', async () => {
+  const { db, engine, step } = await start();
+  await begin(db, 'SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT');
   await db.rows(`${addMarks(12_000, '14 days 2 hours')}; ${addMarks(7, '13 days 22 hours')}`);
   const steps: [boolean, number][] = [];
   while (steps.length < 4) steps.push([await step(), await db.count('pin_stream.inbox')]);
@@ -25,6 +27,19 @@ test('G12: inbox marks go after 14 days, in small steps', async () => {
     [false, 7],
     [false, 7],
   ]);
+
+  const reached = new Map();
+  const entriesRead = () =>
+    engine.database.transaction(async (sql) => {
+      const read = async () =>
+        (await sql.query<any>(`SELECT pg_stat_get_xact_tuples_returned('pin_stream.inbox_age'::regclass)::int AS n`))[0]
+          .n;
+      const before = await read();
+      await prune(sql, engine.config.settings.retention, reached);
+      return (await read()) - before;
+    });
+  expect(await entriesRead()).toBeGreaterThanOrEqual(12_000);
+  expect(await entriesRead()).toBeLessThan(10);
 });
 
 test('G12: a dead letter goes 30 days after it was resolved or superseded; an open one stays, and so does the trace of a discarded one', async () => {
