@@ -28,7 +28,7 @@ export function partitionMetrics(registry: Registry, worker: Worker): void {
     'pin_stream_evictable',
     "1 while Redis can evict a topology's keys, or has evicted some for good",
     ['topology'],
-    () => [...worker.evictions].map(([topology, { problem }]) => [{ topology }, problem ? 1 : 0]),
+    () => keepers.map(({ topology: { name } }) => [{ topology: name }, worker.evictions.get(name)?.problem ? 1 : 0]),
   );
   add('pin_stream_recovering', '1 while a topology recovers from a restore', ['topology'], () =>
     keepers.map(({ topology, halt, recovery }) => [{ topology: topology.name }, recovery && !halt ? 1 : 0]),

@@ -110,7 +110,11 @@ describe('when a server fails', () => {
   test("a frozen Redis that is a topology's sink fails readiness", async () => {
     const server = idleServer(engine);
     Object.defineProperties(server.worker, { phase: { value: 'running' }, kafkaProblem: { value: () => undefined } });
-    await eventually(async () => expect(await readiness(server)).toMatchObject({ status: 200, redis: 'ok' }));
+    expect(await readiness(server)).toMatchObject({ status: 503 });
+    await eventually(async () => {
+      await server.worker.evictions.get('gateway-users')!.look();
+      expect(await readiness(server)).toMatchObject({ status: 200, redis: 'ok' });
+    });
     redis.freeze();
     expect(await readiness(server)).toMatchObject({ status: 503, redis: expect.not.stringMatching(/^ok$/) });
   });
