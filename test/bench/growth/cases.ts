@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import kafkajs from 'kafkajs';
+import pg from 'pg';
 import { inChunks } from '../../../cli/chunks.ts';
 import { kafkaClient } from '../../services/kafka-client.ts';
 import { headerEntries, newUser, userBlocked, userUpserted } from '../../support/events.ts';
@@ -95,7 +96,7 @@ const ID_END = '-0000-4000-8000-000000000000';
 const idStep = (users: number) => Math.floor(2 ** 32 / users);
 
 /** Copies the one user that the worker has created, with their role, sync state and inbox mark. */
-async function storeUsers({ rig: { database } }: Stage, count: number): Promise<void> {
+async function storeUsers({ rig: { database, databaseUrl } }: Stage, count: number): Promise<void> {
   const copies = {
     'identity.users': { id: 'new.id', external_talent_user_id: 'new.id', phone_number: `'+' || ${PHONES} + number` },
     'identity.role_assignments': { id: 'new.id', user_id: 'new.id' },
@@ -113,9 +114,12 @@ async function storeUsers({ rig: { database } }: Stage, count: number): Promise<
          INSERT INTO ${table} SELECT ${columns.join()} FROM model, generate_series(0::bigint, ${count - 1}) AS number,
            LATERAL (SELECT (lpad(to_hex(number * ${idStep(count)}), 8, '0') || '${ID_END}')::uuid AS id) AS new`,
       );
-      await sql.query(`ANALYZE ${table}`);
     });
   }
+  // Rows that have been stored for a while are vacuumed. Left to autovacuum, that work would fall into the timed run.
+  const client = new pg.Client(databaseUrl);
+  await client.connect();
+  await client.query(`VACUUM ANALYZE ${Object.keys(copies).join()}`).finally(() => client.end());
 }
 
 export function runGrowth(bench: Bench, row: GrowthRow, size: number, backlog: number) {
