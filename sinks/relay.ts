@@ -21,6 +21,8 @@ import { sendOutbox } from './send-outbox.ts';
 const BUSY_POLL_MS = 25;
 const QUIET_POLL_MS = 500;
 const SLOWING = 1.15;
+/** A topic's loop finds its own new rows, so while loops run, other topics are looked for only this often. */
+const SENDING_POLL_MS = 100;
 /** A lasting failure is logged once in this many tries. */
 const LOGGED_EVERY = 30;
 
@@ -33,6 +35,7 @@ export class Relay {
   readonly #lease: RelayLease;
   readonly #sending = new Map<string, Promise<void>>();
   #nudge = new AbortController();
+  #loopEnded = new AbortController();
   #pollIn = BUSY_POLL_MS;
   #owner = false;
   #checkpoint: Promise<Checkpoint | undefined> = Promise.resolve(undefined);
@@ -64,8 +67,11 @@ export class Relay {
     signal.addEventListener('abort', () => this.nudge());
     while (!signal.aborted) {
       if (this.#nudge.signal.aborted) this.#nudge = new AbortController();
+      if (this.#loopEnded.signal.aborted) this.#loopEnded = new AbortController();
       await retryUntilDone('read the outbox', this.#retryOptions, () => this.#startSending());
+      const restUntil = performance.now() + Math.min(SENDING_POLL_MS, this.#lease.renewal);
       await pause(Math.min(this.#pollIn, this.#lease.renewal), this.#nudge.signal);
+      if (this.#sending.size > 0) await pause(Math.max(0, restUntil - performance.now()), this.#loopEnded.signal);
       this.#pollIn = Math.min(QUIET_POLL_MS, this.#pollIn * SLOWING);
     }
     try {
@@ -106,6 +112,7 @@ export class Relay {
       if (this.#sending.has(topic)) continue;
       const sent = this.#send(topic).finally(() => {
         this.#sending.delete(topic);
+        this.#loopEnded.abort(null);
         // A row that committed during the last read found this loop still running.
         this.nudge();
       });
