@@ -59,7 +59,7 @@ export class Delivery {
   readonly record: StreamRecord;
   readonly origin: Origin;
   readonly wire: WireSettings;
-  readonly warnings: string[] = [];
+  warnings: string[] = [];
 
   /** Whether it has passed the steps that need no state. They set the fields below. */
   isPrepared = false;
@@ -168,6 +168,14 @@ export class Delivery {
     this.subject = this.event ?? this.subject;
     this.event = undefined;
     this.verdict = verdict;
+  }
+
+  /** Lets go of its event, which the garbage collector then need not carry. Another batch would prepare it again. */
+  forgetEvent(): void {
+    if (this.verdict || !this.event) return;
+    this.event = this.subject = undefined;
+    this.isPrepared = false;
+    if (this.warnings.length > 0) this.warnings = [];
   }
 
   #subject(): Pick<StreamEvent, 'key' | 'version'> {

@@ -52,6 +52,8 @@ export interface LetterChanges {
 /** All that a batch leaves in the engine's own tables. */
 export interface BatchWrites {
   readonly marks: readonly string[];
+  /** Of events that changed nothing, and may have their marks already. */
+  readonly idleMarks: readonly string[];
   readonly arrivals: readonly string[];
   readonly outbox: readonly Bundle[];
   readonly waiting: WaitingChanges;
@@ -86,7 +88,7 @@ interface Target extends PipelineId {
 export async function writeBatch(
   sql: Sql,
   target: Target,
-  { marks, arrivals, outbox, waiting, letters, timers, calls }: BatchWrites,
+  { marks, idleMarks, arrivals, outbox, waiting, letters, timers, calls }: BatchWrites,
   withPositions: boolean,
 ): Promise<void> {
   // One connection runs these in turn. An event that stopped waiting may have begun to wait again.
@@ -96,6 +98,7 @@ export async function writeBatch(
     dequeue(sql, 'timer_id', timers.cancelled),
     addCalls(sql, target, calls),
     markInInbox(sql, marks),
+    markSkipped(sql, idleMarks),
     rescheduleWaiting(sql, waiting.rescheduled),
     supersedeWaiting(sql, target, waiting.superseding),
     addWaiting(sql, target, waiting.added),

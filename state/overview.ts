@@ -1,5 +1,6 @@
 import type { Sql } from '../core/postgres/database.ts';
 import type { PipelineId } from './stored-record.ts';
+import { textArray } from './text-array.ts';
 
 /** Up to this many discarded letters are cheaper to list than to look up. */
 const LETTERS_LISTED = 200;
@@ -11,6 +12,16 @@ export interface Overview {
   readonly hasWaiting: boolean;
   /** The ids and offsets of the discarded letters, which stay for ever. Null if any letter is open, or they are many. */
   readonly onlyDiscarded: readonly string[] | null;
+}
+
+/** Whether anything waits under one of these keys. */
+export async function isWaitingUnder(sql: Sql, { topology, pipeline }: PipelineId, keys: readonly string[]) {
+  // The concatenations keep the planner on the index of keys.
+  const found = await sql.query(
+    `SELECT FROM pin_stream.waiting WHERE key = ANY($3::text[]) AND topology || '' = $1 AND pipeline || '' = $2 LIMIT 1`,
+    [topology, pipeline, textArray(keys)],
+  );
+  return found.length > 0;
 }
 
 export async function readOverview(sql: Sql, { topology, pipeline }: PipelineId): Promise<Overview> {

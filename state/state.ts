@@ -16,6 +16,11 @@ export interface State<View, Change, Event extends StreamEvent = StreamEvent> {
   readonly redisOnly?: boolean;
   /** None of its Redis keys has an expiry, so a `volatile-*` policy cannot evict them. */
   readonly neverExpires?: boolean;
+  /**
+   * Set it if the state touches nothing but `sql`, and `save` makes all its statements before it first waits. A batch
+   * may then load and save before it knows which events are duplicates, and roll back if that mattered.
+   */
+  readonly optimistic?: boolean;
   /** A batch forbids sequential scans, hash joins and merge joins. Set this if `load` or `save` has SQL that needs them. */
   readonly usesScans?: boolean;
   /** The tables that it uses. At start-up, their declarations are checked against the database. */

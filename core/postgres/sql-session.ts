@@ -65,6 +65,11 @@ export class SqlSession implements Sql {
   }
 }
 
+/** Waits for statements that were sent together. Unlike an `await` in their sender, it keeps none of its data alive. */
+export async function allOf(sent: readonly unknown[]): Promise<void> {
+  await Promise.all(sent);
+}
+
 /** How many rows the INSERT, UPDATE or DELETE has changed that resolved to `rows`. Unknown for an `Sql` of the user's own. */
 export function rowCountOf(rows: readonly unknown[]): number | undefined {
   return (rows as { rowCount?: number }).rowCount;

@@ -34,7 +34,10 @@ export class SyncStates {
   }
 
   async save(sql: Sql): Promise<void> {
-    await this.#saveRows(sql);
+    await Promise.all([this.#saveRows(sql), this.#saveStaleBlocks(sql)]);
+  }
+
+  async #saveStaleBlocks(sql: Sql): Promise<void> {
     if (this.#staleBlocks.size === 0) return;
     await sql.query(
       `INSERT INTO identity.talent_sync_state (aggregate_type, status, external_id, stale_block_at)

@@ -12,9 +12,12 @@ import { toE164 } from './phone.ts';
 import { SyncStates } from './sync-state.ts';
 import { DEFAULT_ROLE, missesBlock, type UserChange, type UserView } from './user-rule.ts';
 
+const nothing = () => {};
+
 export function userState(phoneRegion: CountryCode): State<UserView, UserChange, UserEvent> {
   return {
     tables: [newUsers],
+    optimistic: true,
     async load(events, { sql }) {
       const rows = await users.lock(
         sql,
@@ -85,14 +88,14 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);
           // Each sends its statements before it first waits, so they run in this order and share a round trip.
-          await Promise.all([
+          return Promise.all([
             phoneBook.freeHandedOver(),
             changedUsers.update(sql, [...changed.values()].filter(isStored)),
             newUsers.insert(sql, [...changed.values()].filter((user) => !isStored(user)).map(withOrigin)),
             access.save(),
             blockAudit.insert(sql, audit),
             syncStates.save(sql),
-          ]);
+          ]).then(nothing);
         },
       };
     },

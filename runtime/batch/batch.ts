@@ -5,16 +5,18 @@ import { withScans, type Database, type Sql } from '../../core/postgres/database
 import { TimeSlice } from '../../core/time-slice.ts';
 import { byVersion, Delivery } from '../../operators/delivery.ts';
 import { isEmpty, writeBatch, type BatchWrites } from '../../sinks/postgres.ts';
-import { findInInbox, markInInbox } from '../../state/inbox/inbox.ts';
+import { findInInbox } from '../../state/inbox/inbox.ts';
 import type { RedisMarks } from '../../state/inbox/redis-marks.ts';
+import type { Overview } from '../../state/overview.ts';
 import { isRecovering } from '../../state/positions/recoveries.ts';
 import { findScheduled } from '../../state/timers/timers.ts';
 import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { Outages } from '../../topology/pipe.ts';
-import type { BatchReport, StageTime } from '../../topology/report.ts';
+import type { BatchReport, EventResult, StageTime } from '../../topology/report.ts';
 import { Decider } from './decider.ts';
-import { emptyHistory, readHistory, type History } from './history.ts';
+import { assumeHistory, emptyHistory, inboxIds, readHistory, type History } from './history.ts';
 import { KeyOrder } from './key-order.ts';
+import type { MarkBook } from './mark-book.ts';
 import { NewestOrder, storedEventsOfKeys } from './newest-order.ts';
 import { prepare } from './prepare.ts';
 import { TimerBook } from './timer-book.ts';
@@ -32,6 +34,8 @@ export interface BatchOptions {
   readonly alone?: boolean;
   /** A batch of these deliveries has lost a race. */
   readonly isRetry?: boolean;
+  /** Makes the batch optimistic. It assumes that this still holds, and that Redis knows the duplicates that matter. */
+  readonly expected?: Overview | undefined;
   /** The records' timestamps are the clock, as in `replay`: the batch ends where a timer or a woken event has its turn. */
   readonly inTimeOrder?: boolean;
   /** Stores where the partitions stand after the first `count` deliveries, if they come from a consumer group. */
@@ -50,18 +54,29 @@ export interface Committed {
   readonly created: boolean;
   /** Whether a stored event stopped waiting. */
   readonly freed: boolean;
+  readonly overview: Overview | undefined;
+  /** How many duplicates only Postgres knew of. */
+  readonly foundInInbox: number;
+}
+
+/** All that a batch keeps while it waits for its writes. Its rows, events and decisions are garbage by then. */
+interface Summary extends Omit<Committed, 'report' | 'foundInInbox'> {
+  readonly results: EventResult[];
+  readonly inbox: MarkBook;
+  foundInInbox: number;
 }
 
 interface Decided {
-  readonly count: number;
-  readonly decider: Decider;
   readonly writes: BatchWrites;
-  readonly epoch: string;
+  readonly summary: Summary;
 }
 
 const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
 
-/** One transaction for some deliveries of one pipeline. If it fails, it leaves nothing. */
+/**
+ * One transaction for some deliveries of one pipeline. If it fails, it leaves nothing. A careful batch waits for the
+ * answers to each step. An optimistic one takes three round trips: to recall and load, to write, and to commit.
+ */
 export class Batch {
   /** The deliveries that met an outage as they were prepared, if the first was among them. */
   outages: Outages | undefined;
@@ -76,6 +91,7 @@ export class Batch {
   /** Stored events that are prepared outside the transaction. */
   readonly #stored = new Map<string, Delivery>();
   #needsAllLetters = false;
+  #hasSaved = false;
   #lapStart = performance.now();
 
   constructor(stores: Stores, pipeline: ActivePipeline, options: BatchOptions) {
@@ -85,37 +101,58 @@ export class Batch {
   }
 
   async run(offered: readonly Delivery[]): Promise<Committed> {
-    const deliveries = await this.#prepare(offered);
-    let decided = await this.#inRedisAlone(deliveries);
-    while (!decided) {
+    const [{ expected }, deliveries] = [this.#options, await this.#prepare(offered)];
+    let summary = await (expected ? this.#optimistically(deliveries, expected) : this.#inRedisAlone(deliveries));
+    while (!summary) {
       for (const outage of (await this.#pipeline.declaration.prepare([...this.#stored.values()])).values())
         throw outage;
-      decided = await this.#stores.database.transaction((sql) => this.#inTransaction(sql, deliveries));
+      summary = await this.#stores.database.transaction((sql) => this.#carefully(sql, deliveries));
     }
-    return this.#acknowledge(decided);
+    return this.#acknowledge(summary);
   }
 
   /** Resolves to nothing, with nothing written, if stored events must first be prepared, or more dead letters read. */
-  async #inTransaction(sql: Sql, deliveries: readonly Delivery[]): Promise<Decided | undefined> {
+  async #carefully(sql: Sql, deliveries: readonly Delivery[]): Promise<Summary | undefined> {
     const recalled = await this.#recall(sql, deliveries);
     if (!recalled) return undefined;
     const decider = await this.#load(sql, recalled.history, [...deliveries, ...recalled.stored]);
-    const decided = await this.#decide(decider, deliveries, recalled.history);
+    const { writes, summary } = await this.#decide(decider, deliveries, recalled.history);
     if (decider.letters.lacksLetters) return void (this.#needsAllLetters = true);
-    await this.#write(sql, decided);
-    return decided;
+    await confirm(sql, summary);
+    if (decider.state) await this.#asState(sql, () => decider.state!.save());
+    return this.#write(sql, writes, summary);
+  }
+
+  async #optimistically(deliveries: readonly Delivery[], expected: Overview): Promise<Summary> {
+    const seen = new Set(await this.#stores.marks?.find(expected.epoch, inboxIds(deliveries)));
+    const open = seen.size === 0 ? deliveries : deliveries.filter(({ inboxId = '' }) => !seen.has(inboxId));
+    this.#lap('dedupe');
+    return this.#stores.database.transaction(async (sql) => {
+      const [history, state] = await Promise.all([
+        assumeHistory(sql, this.#pipeline, open, { expected, seen }),
+        this.#loadState(this.#untilSaved(sql), open),
+      ]);
+      this.#lap('load');
+      const decider = Object.assign(new Decider(history, this.#pipeline, deliveries), { state });
+      const { writes, summary } = await this.#decide(decider, deliveries, history);
+      const sent = [confirm(sql, summary), state?.save()];
+      this.#hasSaved = true;
+      if (!this.#pipeline.declaration.mayWait) for (const delivery of deliveries) delivery.forgetEvent();
+      return this.#write(sql, writes, summary, sent);
+    });
   }
 
   /** Does without Postgres, which may be down. Resolves to nothing, with nothing written, if an event needs it after all. */
-  async #inRedisAlone(deliveries: readonly Delivery[]): Promise<Decided | undefined> {
+  async #inRedisAlone(deliveries: readonly Delivery[]): Promise<Summary | undefined> {
     // In any other order, only Postgres knows which keys are held.
     if (!this.#options.positions?.inRedis || this.#pipeline.declaration.order !== 'newest') return undefined;
     const history = emptyHistory();
-    const decided = await this.#decide(await this.#load(NO_SQL, history, deliveries), deliveries, history);
-    if (!isEmpty(decided.writes)) return undefined;
-    await decided.decider.state?.save();
+    const decider = await this.#load(NO_SQL, history, deliveries);
+    const { writes, summary } = await this.#decide(decider, deliveries, history);
+    if (!isEmpty(writes)) return undefined;
+    await decider.state?.save();
     this.#lap('save');
-    return decided;
+    return summary;
   }
 
   /** 1. Decodes and enriches, with no lock held. What comes before an outage goes on without the rest. */
@@ -154,14 +191,12 @@ export class Batch {
 
   /** 3. Has the state lock and read its rows. */
   async #load(sql: Sql, history: History, known: readonly Delivery[]): Promise<Decider> {
-    const { state } = this.#pipeline.declaration;
     const decider = new Decider(history, this.#pipeline, known);
     this.#lap('dedupe');
-    const events = known.filter((delivery) => decider.needsState(delivery)).map(({ event }) => event!);
-    const { redis, partitionCounts } = this.#stores;
-    const countPartitions = partitionCounts?.get(this.#pipeline.topic);
-    if (events.length > 0)
-      decider.state = await this.#asState(sql, () => state.load(events, { sql, redis, countPartitions }));
+    decider.state = await this.#loadState(
+      sql,
+      known.filter((delivery) => decider.needsState(delivery)),
+    );
     // Under the state's locks, this sees what another batch of the key has cancelled. `writeTimers` has the last word.
     const timerIds = known.flatMap(({ origin }) => (origin.kind === 'timer' ? origin.id : []));
     decider.timers = new TimerBook(await findScheduled(sql, timerIds));
@@ -169,8 +204,16 @@ export class Batch {
     return decider;
   }
 
+  async #loadState(sql: Sql, deliveries: readonly Delivery[]): Promise<Decider['state']> {
+    const events = deliveries.map(({ event }) => event).filter((event) => event !== undefined);
+    if (events.length === 0) return undefined;
+    const [{ redis, partitionCounts }, { topic, declaration }] = [this.#stores, this.#pipeline];
+    const stores = { sql, redis, countPartitions: partitionCounts?.get(topic) };
+    return this.#asState(sql, () => declaration.state.load(events, stores));
+  }
+
   /** 4. Decides one event at a time, in memory. */
-  async #decide(decider: Decider, deliveries: readonly Delivery[], { epoch }: History): Promise<Decided> {
+  async #decide(decider: Decider, deliveries: readonly Delivery[], history: History): Promise<Decided> {
     const order = this.#pipeline.declaration.order === 'newest' ? new NewestOrder(decider) : new KeyOrder(decider);
     const isTurnOfOthers = ({ record, origin }: Delivery) =>
       this.#options.inTimeOrder &&
@@ -192,45 +235,54 @@ export class Batch {
     }
     if (decider.timers.earliest < Infinity) this.#pipeline.beforeSchedule?.();
     this.#lap('apply');
-    return { count, decider, writes: decider.writes(), epoch };
+    const writes = decider.writes();
+    const summary = {
+      count,
+      wasFull: decider.isFull,
+      results: decider.results,
+      inbox: decider.inbox,
+      recheck: decider.waiting.rechecks.map(
+        ({ id, key, delivery }) => new Delivery(this.#pipeline, delivery!.record, { kind: 'waiting', id, key }),
+      ),
+      created: decider.hasCreated,
+      freed: writes.waiting.removed.length > 0,
+      overview: history.overview,
+      foundInInbox: history.foundInInbox,
+    };
+    return { writes, summary };
   }
 
-  /** 5. Writes the state, the engine's own tables and the positions. They commit together. */
-  async #write(sql: Sql, { count, decider, writes }: Decided): Promise<void> {
-    const [pipeline, { positions }, { state }] = [this.#pipeline, this.#options, decider];
-    // Another worker may have applied an event while we waited for its rows, and so made its rule refuse it here.
-    // Marking such an event fails as a lost race, and the next batch finds it a duplicate.
-    await markInInbox(sql, await findInInbox(sql, decider.rejected()));
-    if (state) await this.#asState(sql, () => state.save());
+  /** 5. Writes the engine's own tables and the positions, behind the state and what else was `sent`. They commit together. */
+  async #write(sql: Sql, writes: BatchWrites, summary: Summary, sent: readonly unknown[] = []): Promise<Summary> {
+    const [pipeline, { positions }] = [this.#pipeline, this.#options];
     const withPositions = positions?.inRedis === false;
-    await Promise.all([writeBatch(sql, pipeline, writes, withPositions), withPositions && positions.save(count, sql)]);
+    await Promise.all([
+      ...sent,
+      writeBatch(sql, pipeline, writes, withPositions),
+      withPositions && positions.save(summary.count, sql),
+    ]);
     // A batch with positions fails on those if the restore has lost any of its partitions' work.
     const mayBeOutdated = !withPositions && writes.outbox.length > 0;
     if (mayBeOutdated && pipeline.withheldBy !== undefined && (await isRecovering(sql, pipeline.withheldBy)))
       throw new RaceError('A recovery has begun meanwhile');
     this.#lap('save');
+    return summary;
   }
 
   /** 6. Tells Redis, and says what the lanes, the logs and the metrics are to hear. */
-  async #acknowledge({ count, decider, writes, epoch }: Decided): Promise<Committed> {
-    const [pipeline, { positions }] = [this.#pipeline, this.#options];
-    if (positions?.inRedis) await positions.save(count);
+  async #acknowledge({ results, inbox, ...summary }: Summary): Promise<Committed> {
+    const [{ topology, pipeline }, { positions }] = [this.#pipeline, this.#options];
+    if (positions?.inRedis) await positions.save(summary.count);
     this.#lap('commit');
-    void this.#stores.marks?.mark(epoch, writes.marks);
+    if (summary.overview) void this.#stores.marks?.mark(summary.overview.epoch, [...inbox.marks, ...inbox.idle]);
+    return { ...summary, report: { topology, pipeline, results, stages: this.#stages } };
+  }
+
+  /** The outbox draws its ids right behind the state's writes, so a later one could put a key's events out of order. */
+  #untilSaved(sql: Sql): Sql {
     return {
-      count,
-      wasFull: decider.isFull,
-      report: {
-        topology: pipeline.topology,
-        pipeline: pipeline.pipeline,
-        results: decider.results,
-        stages: this.#stages,
-      },
-      recheck: decider.waiting.rechecks.map(
-        ({ id, key, delivery }) => new Delivery(pipeline, delivery!.record, { kind: 'waiting', id, key }),
-      ),
-      created: decider.hasCreated,
-      freed: writes.waiting.removed.length > 0,
+      query: (text, values) =>
+        this.#hasSaved ? Promise.reject(new RaceError('The state has not saved at once')) : sql.query(text, values),
     };
   }
 
@@ -243,4 +295,10 @@ export class Batch {
     this.#stages.push({ stage, start: performance.timeOrigin + this.#lapStart, duration: now - this.#lapStart });
     this.#lapStart = now;
   }
+}
+
+async function confirm(sql: Sql, summary: Summary): Promise<void> {
+  const found = await findInInbox(sql, summary.inbox.unconfirmed);
+  summary.inbox.confirm(found, summary.results);
+  summary.foundInInbox += found.length;
 }

@@ -19,6 +19,7 @@ import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { EventResult } from '../../topology/report.ts';
 import type { History } from './history.ts';
 import { LetterBook } from './letter-book.ts';
+import { DUPLICATE, MarkBook } from './mark-book.ts';
 import { TimerBook } from './timer-book.ts';
 import { WaitingBook } from './waiting-book.ts';
 
@@ -27,7 +28,6 @@ export type Try = Pick<Trial, 'delivery' | 'decision'> & Partial<Trial>;
 type Final = Exclude<AnyDecision, { waitFor: string }>;
 type Told = Partial<Pick<EventResult, 'code' | 'reason' | 'warnings' | 'details'>>;
 
-export const DUPLICATE = { outcome: 'skipped-duplicate' };
 export const STALE = { outcome: 'skipped-stale' };
 const FILTERED = { outcome: 'skipped-filtered' };
 /** The topology that is overtaken lets the event wait, or dead-letters it. */
@@ -39,17 +39,22 @@ const NONE: readonly never[] = [];
 export const createdBy = (decision: AnyDecision): readonly string[] =>
   'creates' in decision && decision.creates !== undefined ? [decision.creates].flat().map(storable) : NONE;
 
+/** Whether a decision is an outcome and nothing else. */
+function isBare(decision: object): boolean {
+  for (const name in decision) if (name !== 'outcome' && decision[name as keyof object] !== undefined) return false;
+  return true;
+}
+
 export class Decider {
   readonly results: EventResult[] = [];
   readonly waiting: WaitingBook;
   readonly letters: LetterBook;
+  readonly inbox = new MarkBook();
   timers = new TimerBook(new Set());
   state: LoadedState<unknown, unknown, StreamEvent> | undefined;
   readonly #pipeline: ActivePipeline;
   readonly #history: History;
   readonly #keepsOrder: boolean;
-  readonly #marks: string[] = [];
-  readonly #rejected: string[] = [];
   readonly #created: string[] = [];
   readonly #calls: NewCall[] = [];
   readonly #outbox = new Bundler();
@@ -140,8 +145,10 @@ export class Decider {
   writes(): BatchWrites {
     const [waiting, letters, timers] = [this.waiting.changes(), this.letters.changes(), this.timers.changes()];
     const arrivals = [...this.#created, ...this.waiting.ended];
+    if (this.#history.isAssumed) for (const { id } of waiting.added) this.inbox.leaveUnmarked(id);
     return {
-      marks: this.#marks,
+      marks: this.inbox.marks,
+      idleMarks: this.inbox.idle,
       arrivals,
       outbox: this.#outbox.finish(),
       waiting,
@@ -149,11 +156,6 @@ export class Decider {
       timers,
       calls: this.#calls,
     };
-  }
-
-  /** Inbox ids of the events that end as dead letters. */
-  rejected(): string[] {
-    return this.#rejected.filter((id) => !this.#history.seen.has(id));
   }
 
   #wasHandled(delivery: Delivery): boolean {
@@ -201,7 +203,8 @@ export class Decider {
 
     if ('reject' in decision) {
       const { reject: code, outcome = 'dead-lettered' } = decision;
-      if (inboxId) this.#rejected.push(inboxId);
+      // Another worker may have applied it while we waited for its rows, and so made its rule refuse it here.
+      if (inboxId) this.inbox.leaveUnmarked(inboxId);
       const letter = this.letters.fail(delivery, decision);
       if (entry || keepsPlace) letter.passed = false;
       if (keepsPlace) this.waiting.keepForLetter(delivery, code, waitedFor);
@@ -209,14 +212,21 @@ export class Decider {
       this.report(tried, outcome, { ...decision, code }, entry !== undefined, published.length);
       return decision;
     }
-    if (inboxId && decision !== DUPLICATE && decision.outcome !== FILTERED.outcome) {
-      this.forget(inboxId);
-      this.#marks.push(inboxId);
-    }
+    const letter = this.letters.letterOf(delivery);
+    if (inboxId && decision !== DUPLICATE) this.#mark(inboxId, decision, !entry && !letter);
     const isSuperseded = this.#keepsOrder ? decision === STALE : decision.outcome === STALE.outcome;
-    this.letters.close(this.letters.letterOf(delivery), isSuperseded ? 'superseded' : 'resolved');
+    this.letters.close(letter, isSuperseded ? 'superseded' : 'resolved');
     if (decision.creates !== undefined) this.#created.push(...createdBy(decision));
     this.report(tried, decision.outcome, decision, entry !== undefined, published.length);
     return decision;
+  }
+
+  /** Call it just before the event is reported. */
+  #mark(id: string, decision: Exclude<Final, { reject: string }>, isFirstTry: boolean): void {
+    const { isAssumed } = this.#history;
+    if (decision.outcome === FILTERED.outcome) return void (isAssumed && this.inbox.leaveUnmarked(id));
+    this.forget(id);
+    if (isAssumed && isFirstTry && isBare(decision)) this.inbox.markIdle(id, this.results.length);
+    else this.inbox.marks.push(id);
   }
 }

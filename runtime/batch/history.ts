@@ -1,10 +1,11 @@
+import { RaceError } from '../../core/failure.ts';
 import type { Sql } from '../../core/postgres/database.ts';
 import { isTimerRecord } from '../../core/record.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import { findInInbox } from '../../state/inbox/inbox.ts';
 import type { RedisMarks } from '../../state/inbox/redis-marks.ts';
 import { findLetters, type KnownLetter } from '../../state/letters/dead-letters.ts';
-import { readOverview } from '../../state/overview.ts';
+import { isWaitingUnder, readOverview, type Overview } from '../../state/overview.ts';
 import { holdRecovery } from '../../state/positions/recoveries.ts';
 import { lockWaiting, NO_QUEUES, respellKeys, type LockedQueues } from '../../state/waiting/waiting.ts';
 import { storable } from '../../state/stored-record.ts';
@@ -17,9 +18,14 @@ const LETTERS_PER_KEY = 50;
 
 /** What the engine remembers that bears on a batch. */
 export interface History {
-  readonly epoch: string;
+  /** Absent if Postgres was not asked. */
+  readonly overview?: Overview;
+  /** The inbox was not asked, so an event that is not `seen` may be a duplicate all the same. */
+  readonly isAssumed: boolean;
   /** Inbox ids of events that were handled before. */
   readonly seen: Set<string>;
+  /** How many of them Redis did not know. */
+  readonly foundInInbox: number;
   readonly waiting: LockedQueues;
   /** By id. */
   readonly letters: ReadonlyMap<string, KnownLetter>;
@@ -31,8 +37,9 @@ export interface History {
 
 export function emptyHistory(): History {
   return {
-    epoch: '',
+    isAssumed: false,
     seen: new Set(),
+    foundInInbox: 0,
     waiting: NO_QUEUES,
     letters: new Map(),
     keysWithMoreLetters: new Set(),
@@ -51,39 +58,78 @@ export async function readHistory(
   deliveries: readonly Delivery[],
   { withClosedLetters, withAllLetters }: { withClosedLetters: boolean; withAllLetters: boolean },
 ): Promise<History> {
-  const [{ epoch, hasWaiting, onlyDiscarded }, withholdsEvents] = await Promise.all([
-    readOverview(sql, pipeline),
-    pipeline.withheldBy !== undefined && holdRecovery(sql, pipeline.withheldBy),
-  ]);
+  const { overview, withholdsEvents } = await lookAround(sql, pipeline);
+  const { epoch, hasWaiting } = overview;
   const isFresh = ({ origin }: Delivery) => origin.kind === 'topic' || origin.kind === 'timer';
   const seen = new Set(await marks?.find(epoch, inboxIds(deliveries.filter(isFresh))));
   const open = deliveries.filter((each) => !seen.has(each.inboxId ?? '') || !isFresh(each));
-  const history = { ...emptyHistory(), epoch, seen, withholdsEvents };
+  const history = { ...emptyHistory(), overview, seen, withholdsEvents };
   if (open.length === 0) return history;
 
-  const ids = () => open.flatMap(({ id, origin }) => (origin.kind === 'letter' ? [id, origin.id] : id));
   const byVersion = pipeline.declaration.order === 'newest';
   if (hasWaiting) await respellKeys(sql, pipeline, spellingsIn(open.filter(isFresh)));
   const waiting = hasWaiting
-    ? await lockWaiting(sql, pipeline, { lengths: queueLengths(open), ids: ids(), byVersion })
+    ? await lockWaiting(sql, pipeline, { lengths: queueLengths(open), ids: idsOf(open), byVersion })
     : NO_QUEUES;
   // Only under `order: 'newest'` does a batch try events that it was not given.
   const waitingIds = byVersion ? waiting.events.map(({ id }) => id) : [];
-  for (const id of await findInInbox(sql, [...inboxIds(open), ...waitingIds])) seen.add(id);
-  // An event that was waiting a moment ago may be a dead letter by now.
-  if (!hasWaiting && !withClosedLetters && onlyDiscarded && !mayBeAmong(onlyDiscarded, open)) return history;
+  const found = await findInInbox(sql, [...inboxIds(open), ...waitingIds]);
+  for (const id of found) seen.add(id);
+  history.foundInInbox = found.length;
+  if (!withClosedLetters && !mayHaveLetters(overview, open)) return history;
 
-  const letters = await findLetters(sql, pipeline, {
-    ids: [...ids(), ...waitingIds],
-    offsets: open.flatMap(({ record }) => (isTimerRecord(record) ? [] : record.offset)),
-    keys: [...new Set(open.flatMap(({ key }) => key ?? []))],
-    perKey: withAllLetters ? undefined : LETTERS_PER_KEY,
-  });
+  const letters = await lettersOf(sql, pipeline, open, waitingIds, withAllLetters ? undefined : LETTERS_PER_KEY);
   const byKey = Map.groupBy(withAllLetters ? [] : letters, ({ key }) => key);
   const keysWithMoreLetters = new Set(
     [...byKey].filter(([, own]) => own.length >= LETTERS_PER_KEY).map(([key]) => key),
   );
   return { ...history, waiting, letters: new Map(letters.map((letter) => [letter.id, letter])), keysWithMoreLetters };
+}
+
+/**
+ * The history of deliveries from a topic, if all is as `expected` and their keys have nothing set aside. Otherwise it
+ * fails as a lost race. It makes all its statements before it first waits, and `seen` is what Redis knows.
+ */
+export async function assumeHistory(
+  sql: Sql,
+  pipeline: ActivePipeline,
+  open: readonly Delivery[],
+  { expected, seen }: { expected: Overview; seen: Set<string> },
+): Promise<History> {
+  const asksForLetters = mayHaveLetters(expected, open);
+  const [{ overview, withholdsEvents }, hasWaiting, letters] = await Promise.all([
+    lookAround(sql, pipeline),
+    expected.hasWaiting && isWaitingUnder(sql, pipeline, [...queueLengths(open).keys(), ...spellingsIn(open).keys()]),
+    asksForLetters ? lettersOf(sql, pipeline, open, [], 1) : [],
+  ]);
+  const mayWait = expected.hasWaiting ? hasWaiting : overview.hasWaiting;
+  const mayHaveFailed = asksForLetters ? letters.length > 0 : mayHaveLetters(overview, open);
+  if (overview.epoch !== expected.epoch || mayWait || mayHaveFailed)
+    throw new RaceError('Not all is as the last batch found it');
+  return { ...emptyHistory(), overview, isAssumed: true, seen, withholdsEvents };
+}
+
+async function lookAround(sql: Sql, pipeline: ActivePipeline) {
+  const [overview, withholdsEvents] = await Promise.all([
+    readOverview(sql, pipeline),
+    pipeline.withheldBy !== undefined && holdRecovery(sql, pipeline.withheldBy),
+  ]);
+  return { overview, withholdsEvents };
+}
+
+function lettersOf(
+  sql: Sql,
+  pipeline: ActivePipeline,
+  deliveries: readonly Delivery[],
+  moreIds: readonly string[],
+  perKey: number | undefined,
+): Promise<KnownLetter[]> {
+  return findLetters(sql, pipeline, {
+    ids: [...idsOf(deliveries), ...moreIds],
+    offsets: deliveries.flatMap(({ record }) => (isTimerRecord(record) ? [] : record.offset)),
+    keys: [...new Set(deliveries.flatMap(({ key }) => key ?? []))],
+    perKey,
+  });
 }
 
 /** A queue is read further for each of its events in the batch, so that a long one drains a batch at a time. */
@@ -99,14 +145,20 @@ function spellingsIn(deliveries: readonly Delivery[]): Map<string, string> {
   return new Map(odd.map(({ event, key }) => [storable(event!.key!), key!]));
 }
 
-function mayBeAmong(idsAndOffsets: readonly string[], deliveries: readonly Delivery[]): boolean {
-  if (idsAndOffsets.length === 0) return false;
-  const known = new Set(idsAndOffsets);
+function mayHaveLetters({ hasWaiting, onlyDiscarded }: Overview, deliveries: readonly Delivery[]): boolean {
+  // An event that was waiting a moment ago may be a dead letter by now.
+  if (hasWaiting || !onlyDiscarded) return true;
+  if (onlyDiscarded.length === 0) return false;
+  const known = new Set(onlyDiscarded);
   return deliveries.some(
     ({ inboxId = '', record }) => known.has(inboxId) || known.has(String(record.offset)) || isTimerRecord(record),
   );
 }
 
-function inboxIds(deliveries: readonly Delivery[]): string[] {
+function idsOf(deliveries: readonly Delivery[]): string[] {
+  return deliveries.flatMap(({ id, origin }) => (origin.kind === 'letter' ? [id, origin.id] : id));
+}
+
+export function inboxIds(deliveries: readonly Delivery[]): string[] {
   return deliveries.map(({ inboxId }) => inboxId).filter((id) => id !== undefined);
 }

@@ -7,6 +7,7 @@ import { FAILING } from '../../state/waiting/waiting.ts';
 import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { BatchReport } from '../../topology/report.ts';
 import { Batch, type BatchOptions, type Committed, type Stores } from './batch.ts';
+import { Optimism } from './optimism.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, clash: 2, data: 1, timeout: 1, outage: 1 };
@@ -15,7 +16,7 @@ const TRIES_PER_EVENT = { race: 3, clash: 3, data: 2, timeout: 1, outage: 1 };
 /** When so many events in a row meet an outage, it is not their own. */
 const MOST_FAILING = 32;
 
-export interface Progress extends Omit<BatchOptions, 'isRetry'> {
+export interface Progress extends Omit<BatchOptions, 'isRetry' | 'expected'> {
   /** The next `count` deliveries are durably handled. */
   handled?(count: number, committed: Committed): void;
   /** Stops after the first transaction, since a timer that it schedules may go before the rest. */
@@ -31,7 +32,10 @@ export class Processor {
   readonly #stores: Stores;
   readonly #logger: Logger;
   readonly #reports = new Subject<BatchReport>();
-  readonly #startTimes = new Map<Batch, number>();
+  /** Of the transactions in flight. It names no batch: V8 keeps what a busy Map has dropped until its next full collection. */
+  readonly #startTimes: number[] = [];
+
+  readonly #optimism = new WeakMap<ActivePipeline, Optimism>();
 
   constructor(stores: Stores, logger: Logger) {
     this.#stores = stores;
@@ -46,7 +50,7 @@ export class Processor {
   /** For how many milliseconds the oldest transaction in flight has run. */
   longestAttempt(): number {
     const now = performance.now();
-    return now - Math.min(now, ...this.#startTimes.values());
+    return now - Math.min(now, ...this.#startTimes);
   }
 
   /** Rejects on an outage, which no event is blamed for. `progress` has been told how far it got. */
@@ -55,16 +59,20 @@ export class Processor {
     const ends = [deliveries.length];
     let [next, most, failing] = [0, Infinity, 0];
     let failures = new Map<string, number>();
+    const optimism = this.#optimismFor(pipeline, deliveries, progress);
+    let hasFailed = false;
     while (next < deliveries.length && !progress.cancelled?.()) {
       while (next >= ends.at(-1)!) ends.pop();
       const part = deliveries.slice(next, Math.min(ends.at(-1)!, next + most));
       const first = part[0]!;
       const alone = progress.alone || (part.length === 1 && first.verdict !== undefined && !first.event);
       const isRetry = failures.has('race') || failures.has('clash');
-      const batch = new Batch(this.#stores, pipeline, { ...progress, alone, isRetry });
+      const expected = hasFailed ? undefined : optimism?.next();
+      const batch = new Batch(this.#stores, pipeline, { ...progress, alone, isRetry, expected });
       const ended = await this.#run(batch, part);
       if ('count' in ended) {
         const { count, wasFull, report, recheck } = ended;
+        optimism?.committed(ended.overview, ended.foundInInbox / count, expected !== undefined);
         if (report.results.length > 0) this.#reports.next(report);
         progress.handled?.(count, ended);
         await this.process(pipeline, recheck, {
@@ -78,6 +86,7 @@ export class Processor {
       }
 
       const { error } = ended;
+      hasFailed = true;
       const setAside = (delivery: Delivery, cause: unknown) => {
         if (!progress.setsAside || ++failing > MOST_FAILING) throw cause;
         const reason = delivery.describe(cause);
@@ -88,11 +97,14 @@ export class Processor {
         continue;
       }
       const kind = classifyFailure(error);
+      if (expected) optimism?.failed();
       if (kind === 'outage' && !(progress.setsAside && mayBeOfOneEvent(error))) throw error;
       this.#logger.debug(
         { topology: pipeline.topology, topic: pipeline.topic, events: part.length, kind },
         'batch rolled back',
       );
+      // Whatever it met may have come from a wrong assumption, so no event is blamed.
+      if (expected && kind !== 'timeout') continue;
       failures.set(kind, (failures.get(kind) ?? 0) + 1);
       if (failures.get(kind)! < (part.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
       failures = new Map();
@@ -107,6 +119,15 @@ export class Processor {
         first.endWith({ reject: code, reason: first.describe(error) });
       }
     }
+  }
+
+  /** Stored events have a history, so only records from a topic can be handled optimistically. */
+  #optimismFor(pipeline: ActivePipeline, deliveries: readonly Delivery[], { alone }: Progress): Optimism | undefined {
+    const { optimistic, usesScans, needsRedis } = pipeline.declaration.state;
+    if (!optimistic || usesScans || needsRedis || alone) return undefined;
+    if (deliveries.some(({ origin }) => origin.kind !== 'topic')) return undefined;
+    if (!this.#optimism.has(pipeline)) this.#optimism.set(pipeline, new Optimism());
+    return this.#optimism.get(pipeline);
   }
 
   /** Gives each of one key's events a transaction of its own. Resolves to 1 if `given` is handled, and else to 0. */
@@ -130,13 +151,14 @@ export class Processor {
   }
 
   async #run(batch: Batch, deliveries: readonly Delivery[]): Promise<Committed | { error: unknown }> {
-    this.#startTimes.set(batch, performance.now());
+    const start = performance.now();
+    this.#startTimes.push(start);
     try {
       return await batch.run(deliveries);
     } catch (error) {
       return { error };
     } finally {
-      this.#startTimes.delete(batch);
+      this.#startTimes.splice(this.#startTimes.indexOf(start), 1);
     }
   }
 }

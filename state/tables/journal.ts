@@ -9,6 +9,7 @@
  * Where a later event has read such a row, its round first checks that it saw the truth. If not, the batch is split.
  */
 import type { Sql } from '../../core/postgres/database.ts';
+import { allOf } from '../../core/postgres/sql-session.ts';
 import { isPostgresError, SplitError } from '../../core/failure.ts';
 import type { ForeignKey } from './catalog.ts';
 import type { Image, LockedRows, Sight, Slot, Write } from './locked-rows.ts';
@@ -94,7 +95,7 @@ export class Journal {
   }
 
   async save(): Promise<void> {
-    for (const table of this.#tables) await table.confirmSpellings();
+    for (const table of this.#tables) if (table.isRespelled) await table.confirmSpellings();
     const rounds = this.#rounds();
     const names = this.#deferred.join(', ');
     const sent = rounds.flatMap((turns, index) => [
@@ -103,11 +104,15 @@ export class Journal {
         ? [this.#sql.query(`SET CONSTRAINTS ${names} IMMEDIATE; SET CONSTRAINTS ${names} DEFERRED`)]
         : []),
     ]);
-    await Promise.all(sent).catch((error: unknown) => {
-      const writes = this.#turns.flatMap((turn) => turn.writes);
-      if (isPostgresError(error) && !this.#isBatch) for (const table of this.#tables) table.nameColumn(error, writes);
-      throw error;
-    });
+    // Nothing here waits, so that the rows are garbage while Postgres writes them.
+    const written = allOf(sent);
+    return this.#isBatch ? written : written.catch((error: unknown) => this.#blameColumn(error));
+  }
+
+  #blameColumn(error: unknown): never {
+    const writes = this.#turns.flatMap((turn) => turn.writes);
+    if (isPostgresError(error)) for (const table of this.#tables) table.nameColumn(error, writes);
+    throw error;
   }
 
   /** Deletes go first, since they may free a unique value, and children before their parents. */

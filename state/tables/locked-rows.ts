@@ -198,9 +198,12 @@ export class LockedRows {
     return { ...row, ...Object.fromEntries(tableKey.columns.map(({ name }) => [name, slot.row![name]])) };
   }
 
+  get isRespelled(): boolean {
+    return this.#respelled.length > 0;
+  }
+
   async confirmSpellings(): Promise<void> {
-    const pairs = this.#respelled;
-    if (pairs.length > 0 && !(await this.#table.key.areEqual(this.#sql, pairs)))
+    if (!(await this.#table.key.areEqual(this.#sql, this.#respelled)))
       throw new HandlerError(this.wrongKey());
   }
 

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { Sql } from '../../core/postgres/database.ts';
-import { rowCountOf } from '../../core/postgres/sql-session.ts';
+import { allOf, rowCountOf } from '../../core/postgres/sql-session.ts';
 import { UsageError } from '../../core/errors.ts';
 import { asHandler, isPostgresError, RefusalError } from '../../core/failure.ts';
 import { counted } from '../../core/text.ts';
@@ -160,7 +160,7 @@ export class StoredTable {
         SELECT ${columns.map((column) => this.#cast(column, column.quoted)).join(', ')} FROM (SELECT ${arrays.join(', ')}) AS given`;
       return this.#write(sql, statement, run.rows, (part) => arraysOf(part, places));
     });
-    await Promise.all(sent);
+    return allOf(sent);
   }
 
   async update(sql: Sql, changes: readonly Cells[]): Promise<void> {
@@ -170,7 +170,7 @@ export class StoredTable {
     const written = this.#updates.has(changed.join()) || this.#updates.size < MOST_UPDATES ? changed : all;
     const statement = this.#updates.get(written.join()) ?? this.#updateOf(written);
     this.#updates.set(written.join(), statement);
-    await this.#write(sql, statement, changes, (part) => [
+    return this.#write(sql, statement, changes, (part) => [
       ...this.#parameters(part, written),
       textArray(part.map(({ cells }) => flagsOf(cells))),
     ]);
@@ -179,7 +179,7 @@ export class StoredTable {
   async delete(sql: Sql, keys: readonly string[]): Promise<void> {
     const statement = `${this.key.typing} DELETE FROM ${this.quoted} AS stored USING ${this.#given([])} WHERE ${this.key.match}`;
     const rows = keys.map((key) => ({ key, cells: [] }));
-    await this.#write(sql, statement, rows, (part) => this.#parameters(part, []));
+    return this.#write(sql, statement, rows, (part) => this.#parameters(part, []));
   }
 
   column(name: string): Column {
@@ -195,19 +195,22 @@ export class StoredTable {
     rows: readonly Cells[],
     parametersOf: (part: readonly Cells[]) => unknown[],
   ) {
-    const sent = inParts(rows).map(async (part) => {
-      const count = rowCountOf(await this.#named(sql.query(statement, parametersOf(part)))) ?? part.length;
-      if (count >= part.length || (await this.#isDoneAnyway(sql, part))) return;
-      throw new RefusalError(
-        `Postgres changed ${count} of ${counted(part.length, 'row')} of ${this.name}: a row policy, a trigger or a cascade has passed over the rest`,
-      );
-    });
-    await Promise.all(sent);
+    const sent = inParts(rows).map((part) =>
+      this.#expect(sql, sql.query(statement, parametersOf(part)), part.length, this.catalog?.triggers ? part : undefined),
+    );
+    return allOf(sent);
+  }
+
+  async #expect(sql: Sql, answer: Promise<unknown[]>, length: number, triggering?: readonly Cells[]): Promise<void> {
+    const count = rowCountOf(await this.#named(answer)) ?? length;
+    if (count >= length || (triggering && (await this.#isDoneAnyway(sql, triggering)))) return;
+    throw new RefusalError(
+      `Postgres changed ${count} of ${counted(length, 'row')} of ${this.name}: a row policy, a trigger or a cascade has passed over the rest`,
+    );
   }
 
   /** A trigger may skip a row because it has written it by other means, or because nothing would change. */
   async #isDoneAnyway(sql: Sql, rows: readonly Cells[]): Promise<boolean> {
-    if (!this.catalog?.triggers) return false;
     const groups = Map.groupBy(rows, ({ cells }) => flagsOf(cells));
     for (const [flags, group] of groups) {
       const count = await this.countAlike(

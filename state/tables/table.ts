@@ -61,6 +61,7 @@ export function table<const Declared extends Columns>(declaration: {
     // Other statements may have changed the rows since their lock, so no value is taken to be stored already.
     update: async (sql, rows) => stored.update(sql, cellsOf(rows)),
 
+    optimistic: true,
     keyOf: ({ key }) => key && stored.canonical(key),
     async load(events, { sql }) {
       const locked = await LockedRows.lock(
