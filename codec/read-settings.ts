@@ -1,4 +1,4 @@
-import type { StreamRecord } from '../core/record.ts';
+import { copyOf, type StreamRecord } from '../core/record.ts';
 import { toJson, type Body } from './body.ts';
 import type { MetadataReader } from './metadata/metadata.ts';
 import { presetFor, type MetadataSetting } from './metadata/presets.ts';
@@ -63,7 +63,7 @@ export async function readable(record: StreamRecord, settings: ReadSettings): Pr
   ]);
   const isDecoded = record.key && (settings.keys.isFramed(record.key) || !key?.parts) && !key?.isOpaque;
   return {
-    ...record,
+    ...copyOf(record),
     key: isDecoded && key?.text != null ? Buffer.from(key.text) : record.key,
     value: value ? Buffer.from(toJson(value.value)) : record.value,
   };

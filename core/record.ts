@@ -26,8 +26,24 @@ export interface Records {
   /** About the sum of their `recordBytes`, where that is known without unpacking them. */
   readonly bytes?: number;
   slice(from?: number, to?: number): StreamRecord[];
+  /** The same, but a record may read its key, value and headers each time it is asked: `copyOf` it before you spread it. */
+  view?(from: number, to: number): StreamRecord[];
   /** Leaves out some that hold none of these words, where that is known without unpacking them. */
   mayHold?(words: readonly Buffer[]): Records;
+}
+
+/** A plain object, which shares the record's bytes. */
+export function copyOf({
+  topic,
+  partition,
+  offset,
+  timestamp,
+  key,
+  value,
+  headers,
+  topicId,
+}: StreamRecord): StreamRecord {
+  return { topic, partition, offset, timestamp, key, value, headers, topicId };
 }
 
 /** A record on its way to a topic. Text is sent as UTF-8. */

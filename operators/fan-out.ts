@@ -78,23 +78,27 @@ interface Cause {
   readonly name: string;
   readonly time: number;
   readonly headers: string;
-  /** By digest, how many such events it has had. */
-  readonly seen: Map<string, number>;
+  /** The digest of its first event; from the second on, how many events it has had with each digest. */
+  seen: string | Map<string, number> | undefined;
 }
 
 function causeOf(event: StreamEvent, delivery: Delivery): Cause {
   const [name, headers] = [delivery.nameAsCause(event), inheritedHeaders(event, delivery.metadata)];
-  return { name, time: event.time.getTime(), headers, seen: new Map() };
+  return { name, time: event.time.getTime(), headers, seen: undefined };
 }
 
 /** A cause that is no record, such as a request. */
 export function ownCause(messageId: string, time: Date): Cause {
-  return { name: messageId, time: time.getTime(), headers: inheritedHeaders({ messageId, time }), seen: new Map() };
+  return { name: messageId, time: time.getTime(), headers: inheritedHeaders({ messageId, time }), seen: undefined };
 }
 
 /** Consumers know by it an event that is made again after a restore, so never change how it is derived. */
-function messageIdOf({ name, time, seen }: Cause, content: string): string {
+function messageIdOf(cause: Cause, content: string): string {
+  const { name, time } = cause;
   const digest = hash('sha256', name + content, 'hex');
+  if (cause.seen === undefined) return uuidV7(time, (cause.seen = digest));
+  const seen = (cause.seen =
+    typeof cause.seen === 'string' ? new Map<string, number>().set(cause.seen, 1) : cause.seen);
   const twins = seen.get(digest) ?? 0;
   seen.set(digest, twins + 1);
   return uuidV7(time, twins === 0 ? digest : hash('sha256', `${digest} ${twins}`, 'hex'));

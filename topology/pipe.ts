@@ -3,7 +3,7 @@ import { isUsageError, UsageError } from '../core/errors.ts';
 import type { StreamEvent } from '../core/event.ts';
 import { HandlerError, isOutageError } from '../core/failure.ts';
 import { TimeSlice } from '../core/time-slice.ts';
-import { isTimerRecord } from '../core/record.ts';
+import { copyOf, isTimerRecord } from '../core/record.ts';
 import { endIfFailedCall } from '../operators/call-records.ts';
 import type { Delivery } from '../operators/delivery.ts';
 import { misuse } from '../operators/own-record.ts';
@@ -109,7 +109,8 @@ export class Pipe {
       if (!delivery.isPrepared) endIfFailedCall(delivery);
       if (delivery.isPrepared) continue;
       if (slice.isOver) await slice.next();
-      const rest = this.#advance(delivery, { record: delivery.record }, 0, failures);
+      const record = this.#segments[0]!.hasOperators ? copyOf(delivery.record) : delivery.record;
+      const rest = this.#advance(delivery, { record }, 0, failures);
       if (rest) {
         underWay++;
         void rest.then(() => {

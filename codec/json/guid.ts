@@ -5,4 +5,4 @@ import { ANY_GUID, canonicalGuid } from '../../core/guid.ts';
 export const guid = z
   .string()
   .regex(ANY_GUID, 'Invalid GUID')
-  .overwrite((text) => canonicalGuid(text) ?? text);
+  .overwrite((text) => (text.length === 36 ? text.toLowerCase() : (canonicalGuid(text) ?? text)));

@@ -64,7 +64,20 @@ for (const type of [JSON_ARRAY, JSONB_ARRAY]) types.setTypeParser(type, arrayOf(
 
 /** A statement's parameter. pg would take several times as long to spell an array of texts or numbers. */
 export function toParameter(value: unknown): unknown {
+  if (Buffer.isBuffer(value)) return handedOver(value);
   return (Array.isArray(value) && simpleArray(value)) || exactly(value);
+}
+
+/** pg keeps its parameters until the answer comes, and bytes that live so long wait for a full garbage collection. */
+function handedOver(bytes: Buffer | undefined): object {
+  return {
+    toPostgres() {
+      const given = bytes;
+      if (!given) throw new Error('A parameter was sent twice');
+      bytes = undefined;
+      return given;
+    },
+  };
 }
 
 /** Spells out the values that pg would round or refuse. */

@@ -1,5 +1,5 @@
 import type { Position, TopicPartition } from '../../core/position.ts';
-import type { Header, Records, StreamRecord } from '../../core/record.ts';
+import { copyOf, type Header, type Records, type StreamRecord } from '../../core/record.ts';
 
 /** Records of one of Kafka's batches, after decompression. */
 interface BatchBody {
@@ -62,30 +62,71 @@ export class PackedRecords implements Records {
   }
 
   slice(from = 0, to = Infinity): StreamRecord[] {
-    const { topic, partition, topicId } = this.#origin;
+    return this.view(from, to).map(copyOf);
+  }
+
+  view(from: number, to: number): StreamRecord[] {
     const records: StreamRecord[] = [];
-    const names: string[] = [];
     let passed = 0;
     for (const { batch, starts } of this.#batches) {
       const [first, end] = [Math.max(0, from - passed), Math.min(starts.length, to - passed)];
       passed += starts.length;
       if (first >= end) continue;
       const fields = new FieldReader(batch.body);
-      for (let index = first; index < end; index++) {
-        fields.at = starts[index]! + 1; // Its attributes are one byte
-        const createTime = batch.baseTimestamp + fields.varint();
-        const offset = batch.baseOffset + fields.varint();
-        const key = fields.bytes();
-        const value = fields.bytes();
-        // oxlint-disable-next-line unicorn/no-new-array -- push would reserve 17 slots for every record
-        const headers = new Array<Header>(fields.varint());
-        for (let at = 0; at < headers.length; at++)
-          headers[at] = [(names[at] = fields.text(names[at])), fields.bytes()];
-        const timestamp = batch.appendTime ?? createTime;
-        records.push({ topic, partition, offset, timestamp, key, value, headers, topicId });
-      }
+      for (let index = first; index < end; index++)
+        records.push(new PackedRecord(this.#origin, batch, fields, starts[index]!));
     }
     return records;
+  }
+}
+
+/** Records mostly repeat the header names of the one before. */
+const likelyNames: string[] = [];
+
+/** Keeps none of its parts. They would be seven times its size, and live until its batch has committed. */
+class PackedRecord implements StreamRecord {
+  readonly topic: string;
+  readonly topicId: string | undefined;
+  readonly partition: number;
+  readonly offset: number;
+  readonly timestamp: number;
+  readonly #fields: FieldReader;
+  readonly #keyAt: number;
+
+  constructor(origin: TopicPartition & Position, batch: BatchBody, fields: FieldReader, start: number) {
+    fields.at = start + 1; // Its attributes are one byte
+    const createTime = batch.baseTimestamp + fields.varint();
+    this.topic = origin.topic;
+    this.topicId = origin.topicId;
+    this.partition = origin.partition;
+    this.offset = batch.baseOffset + fields.varint();
+    this.timestamp = batch.appendTime ?? createTime;
+    this.#fields = fields;
+    this.#keyAt = fields.at;
+  }
+
+  get key(): Buffer | null {
+    return this.#after(0).bytes();
+  }
+
+  get value(): Buffer | null {
+    return this.#after(1).bytes();
+  }
+
+  get headers(): Header[] {
+    const fields = this.#after(2);
+    // oxlint-disable-next-line unicorn/no-new-array -- push would reserve 17 slots for every record
+    const headers = new Array<Header>(fields.varint());
+    for (let at = 0; at < headers.length; at++)
+      headers[at] = [(likelyNames[at] = fields.text(likelyNames[at])), fields.bytes()];
+    return headers;
+  }
+
+  #after(parts: number): FieldReader {
+    const fields = this.#fields;
+    fields.at = this.#keyAt;
+    for (let left = parts; left > 0; left--) fields.skipBytes();
+    return fields;
   }
 }
 
@@ -115,10 +156,15 @@ export function wholeRecords(bytes: Buffer): {
 
 class FieldReader {
   readonly #body: Buffer;
+  /** `subarray` would ask V8 for these each time, which is half its cost. */
+  readonly #memory: ArrayBufferLike;
+  readonly #start: number;
   at = 0;
 
   constructor(body: Buffer) {
     this.#body = body;
+    this.#memory = body.buffer;
+    this.#start = body.byteOffset;
   }
 
   /** A zigzag number of up to 53 bits. */
@@ -135,10 +181,18 @@ class FieldReader {
 
   bytes(): Buffer | null {
     const length = this.varint();
-    return length < 0 ? null : this.#body.subarray(this.at, (this.at += length));
+    if (length < 0) return null;
+    const start = Math.min(this.at, this.#body.length);
+    this.at += length;
+    return Buffer.from(this.#memory, this.#start + start, Math.min(length, this.#body.length - start));
   }
 
-  /** Returns `likely` itself if the bytes spell it in ASCII: records mostly repeat the header names of the one before. */
+  skipBytes(): void {
+    const length = this.varint();
+    if (length > 0) this.at += length;
+  }
+
+  /** Returns `likely` itself if the bytes spell it in ASCII. */
   text(likely = ''): string {
     const length = this.varint();
     const start = this.at;

@@ -24,8 +24,8 @@ export class RecordQueue {
     let passed = 0;
     for (const { records, dropped } of this.#runs) {
       if (passed >= to) break;
-      for (const record of records.slice(dropped + Math.max(0, from - passed), dropped + to - passed))
-        found.push(record);
+      const [first, end] = [dropped + Math.max(0, from - passed), dropped + to - passed];
+      for (const record of records.view?.(first, end) ?? records.slice(first, end)) found.push(record);
       passed += records.length - dropped;
     }
     return found;

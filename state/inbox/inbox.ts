@@ -1,7 +1,7 @@
 import type { Sql } from '../../core/postgres/database.ts';
 import { digest } from '../../core/digest.ts';
 import { asDigest } from '../stored-record.ts';
-import { digestArray } from '../text-array.ts';
+import { uuidArray } from '../text-array.ts';
 
 export function inboxId(topology: string, dedupeKey: string): string {
   return digest(`${topology}\n${dedupeKey}`);
@@ -12,7 +12,7 @@ export async function findInInbox(sql: Sql, ids: readonly string[]): Promise<str
   if (ids.length === 0) return [];
   const rows = await sql.query<{ id: string }>(
     `SELECT ${asDigest('id')} FROM pin_stream.inbox WHERE id = ANY($1::uuid[])`,
-    [digestArray(ids)],
+    [uuidArray(ids)],
   );
   return rows.map((row) => row.id);
 }
@@ -20,13 +20,13 @@ export async function findInInbox(sql: Sql, ids: readonly string[]): Promise<str
 /** Fails if another worker has marked one of them meanwhile. That failure is what keeps an effect from doubling. */
 export async function markInInbox(sql: Sql, ids: readonly string[]): Promise<void> {
   if (ids.length === 0) return;
-  await sql.query('INSERT INTO pin_stream.inbox (id) SELECT unnest($1::uuid[]) ORDER BY 1', [digestArray(ids)]);
+  await sql.query('INSERT INTO pin_stream.inbox (id) SELECT unnest($1::uuid[]) ORDER BY 1', [uuidArray(ids)]);
 }
 
 /** Marks events that will never be applied, whether or not they are marked already. */
 export async function markSkipped(sql: Sql, ids: readonly string[]): Promise<void> {
   if (ids.length === 0) return;
   await sql.query('INSERT INTO pin_stream.inbox (id) SELECT unnest($1::uuid[]) ORDER BY 1 ON CONFLICT DO NOTHING', [
-    digestArray(ids),
+    uuidArray(ids),
   ]);
 }
