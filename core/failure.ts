@@ -106,6 +106,8 @@ export function isOutOfRoom(error: unknown): boolean {
   return isPostgresError(error) && /^(53|54000)/.test(error.code ?? '');
 }
 
+export const isLockTimeout = (error: unknown) => isPostgresError(error) && error.code === '55P03';
+
 /** Whether the login lacks a grant. */
 export function isForbidden(error: unknown): error is pg.DatabaseError {
   return isPostgresError(error) && error.code === '42501' && classifyFailure(error) === 'outage';

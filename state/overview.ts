@@ -28,7 +28,7 @@ export async function readOverview(sql: Sql, { topology, pipeline }: PipelineId)
   const [overview] = await sql.query<Overview>(
     `SELECT
        concat_ws('.', extract(epoch FROM pg_postmaster_start_time()), oid, pg_relation_filenode('pin_stream.inbox')) AS epoch,
-       EXISTS (SELECT FROM pin_stream.waiting WHERE topology = $1 AND pipeline = $2) AS "hasWaiting",
+       EXISTS (SELECT FROM pin_stream.waiting_heads() WHERE topology = $1 AND pipeline = $2) AS "hasWaiting",
        (
          SELECT CASE WHEN count(*) <= ${LETTERS_LISTED} AND bool_or(status = 'open') IS NOT TRUE
            THEN coalesce(array_agg(encode(uuid_send(id), 'hex')) || array_agg(record_offset::text), '{}') END

@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import type { Sql } from '../core/postgres/database.ts';
 import type { StreamEvent } from '../core/event.ts';
+import type { MemoryUse } from './tables/row-memory.ts';
 
 /**
  * What a pipeline's rules read (`View`) and write (`Change`). I/O happens once per batch; between `load` and `save`
@@ -46,6 +47,8 @@ interface Stores {
   readonly redis: Redis | undefined;
   /** Asks how many partitions the topic has. Absent where nothing is read from one, as in `testTopology`. */
   readonly countPartitions?: (() => Promise<number>) | undefined;
+  /** For the engine's own use, where the state is a `table`. */
+  readonly memory?: MemoryUse | undefined;
 }
 
 export interface LoadedState<View, Change, Event> {

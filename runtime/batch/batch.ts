@@ -9,15 +9,17 @@ import { findInInbox } from '../../state/inbox/inbox.ts';
 import type { RedisMarks } from '../../state/inbox/redis-marks.ts';
 import type { Overview } from '../../state/overview.ts';
 import { isRecovering } from '../../state/positions/recoveries.ts';
+import type { MemoryUse } from '../../state/tables/row-memory.ts';
 import { findScheduled } from '../../state/timers/timers.ts';
 import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { Outages } from '../../topology/pipe.ts';
 import type { BatchReport, EventResult, StageTime } from '../../topology/report.ts';
 import { Decider } from './decider.ts';
-import { assumeHistory, emptyHistory, inboxIds, readHistory, type History } from './history.ts';
+import { confirmNoHistory, emptyHistory, inboxIds, readHistory, type History } from './history.ts';
 import { KeyOrder } from './key-order.ts';
 import type { MarkBook } from './mark-book.ts';
 import { NewestOrder, storedEventsOfKeys } from './newest-order.ts';
+import type { Assumptions, Optimism } from './optimism.ts';
 import { prepare } from './prepare.ts';
 import { TimerBook } from './timer-book.ts';
 
@@ -34,8 +36,9 @@ export interface BatchOptions {
   readonly alone?: boolean;
   /** A batch of these deliveries has lost a race. */
   readonly isRetry?: boolean;
-  /** Makes the batch optimistic. It assumes that this still holds, and that Redis knows the duplicates that matter. */
-  readonly expected?: Overview | undefined;
+  readonly optimism: Optimism;
+  /** Makes the batch optimistic. */
+  readonly assumptions?: Assumptions | undefined;
   /** The records' timestamps are the clock, as in `replay`: the batch ends where a timer or a woken event has its turn. */
   readonly inTimeOrder?: boolean;
   /** Stores where the partitions stand after the first `count` deliveries, if they come from a consumer group. */
@@ -60,9 +63,10 @@ export interface Committed {
 }
 
 /** All that a batch keeps while it waits for its writes. Its rows, events and decisions are garbage by then. */
-interface Summary extends Omit<Committed, 'report' | 'foundInInbox'> {
+interface Summary extends Omit<Committed, 'report' | 'overview' | 'foundInInbox'> {
   readonly results: EventResult[];
   readonly inbox: MarkBook;
+  overview: Overview | undefined;
   foundInInbox: number;
 }
 
@@ -71,11 +75,13 @@ interface Decided {
   readonly summary: Summary;
 }
 
+const ignore = () => {};
 const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
 
 /**
  * One transaction for some deliveries of one pipeline. If it fails, it leaves nothing. A careful batch waits for the
- * answers to each step. An optimistic one takes three round trips: to recall and load, to write, and to commit.
+ * answers to each step. An optimistic one takes a round trip to load, unless it remembers its rows, one to write and
+ * to check what it has assumed, and one to commit.
  */
 export class Batch {
   /** The deliveries that met an outage as they were prepared, if the first was among them. */
@@ -101,8 +107,8 @@ export class Batch {
   }
 
   async run(offered: readonly Delivery[]): Promise<Committed> {
-    const [{ expected }, deliveries] = [this.#options, await this.#prepare(offered)];
-    let summary = await (expected ? this.#optimistically(deliveries, expected) : this.#inRedisAlone(deliveries));
+    const [{ assumptions }, deliveries] = [this.#options, await this.#prepare(offered)];
+    let summary = await (assumptions ? this.#optimistically(deliveries, assumptions) : this.#inRedisAlone(deliveries));
     while (!summary) {
       for (const outage of (await this.#pipeline.declaration.prepare([...this.#stored.values()])).values())
         throw outage;
@@ -123,19 +129,21 @@ export class Batch {
     return this.#write(sql, writes, summary);
   }
 
-  async #optimistically(deliveries: readonly Delivery[], expected: Overview): Promise<Summary> {
-    const seen = new Set(await this.#stores.marks?.find(expected.epoch, inboxIds(deliveries)));
+  async #optimistically(deliveries: readonly Delivery[], { overview, trustsMemory }: Assumptions): Promise<Summary> {
+    const seen = new Set(await this.#stores.marks?.find(overview.epoch, inboxIds(deliveries)));
     const open = seen.size === 0 ? deliveries : deliveries.filter(({ inboxId = '' }) => !seen.has(inboxId));
+    const history = { ...emptyHistory(), isAssumed: true, seen };
     this.#lap('dedupe');
     return this.#stores.database.transaction(async (sql) => {
-      const [history, state] = await Promise.all([
-        assumeHistory(sql, this.#pipeline, open, { expected, seen }),
-        this.#loadState(this.#untilSaved(sql), open),
-      ]);
+      const confirmed = confirmNoHistory(sql, this.#pipeline, open, overview);
+      // It is awaited with the writes, unless something else fails first.
+      confirmed.catch(ignore);
+      const memory = this.#options.optimism.memoryIn(overview.epoch, trustsMemory);
+      const state = await this.#loadState(this.#untilSaved(sql), open, memory);
       this.#lap('load');
       const decider = Object.assign(new Decider(history, this.#pipeline, deliveries), { state });
       const { writes, summary } = await this.#decide(decider, deliveries, history);
-      const sent = [confirm(sql, summary), state?.save()];
+      const sent = [noteOverview(confirmed, summary), confirm(sql, summary), state?.save()];
       this.#hasSaved = true;
       if (!this.#pipeline.declaration.mayWait) for (const delivery of deliveries) delivery.forgetEvent();
       return this.#write(sql, writes, summary, sent);
@@ -196,6 +204,7 @@ export class Batch {
     decider.state = await this.#loadState(
       sql,
       known.filter((delivery) => decider.needsState(delivery)),
+      history.overview && this.#options.optimism.memoryIn(history.overview.epoch, false),
     );
     // Under the state's locks, this sees what another batch of the key has cancelled. `writeTimers` has the last word.
     const timerIds = known.flatMap(({ origin }) => (origin.kind === 'timer' ? origin.id : []));
@@ -204,11 +213,11 @@ export class Batch {
     return decider;
   }
 
-  async #loadState(sql: Sql, deliveries: readonly Delivery[]): Promise<Decider['state']> {
+  async #loadState(sql: Sql, deliveries: readonly Delivery[], memory?: MemoryUse): Promise<Decider['state']> {
     const events = deliveries.map(({ event }) => event).filter((event) => event !== undefined);
     if (events.length === 0) return undefined;
     const [{ redis, partitionCounts }, { topic, declaration }] = [this.#stores, this.#pipeline];
-    const stores = { sql, redis, countPartitions: partitionCounts?.get(topic) };
+    const stores = { sql, redis, memory, countPartitions: partitionCounts?.get(topic) };
     return this.#asState(sql, () => declaration.state.load(events, stores));
   }
 
@@ -295,6 +304,10 @@ export class Batch {
     this.#stages.push({ stage, start: performance.timeOrigin + this.#lapStart, duration: now - this.#lapStart });
     this.#lapStart = now;
   }
+}
+
+async function noteOverview(found: Promise<Overview>, summary: Summary): Promise<void> {
+  summary.overview = await found;
 }
 
 async function confirm(sql: Sql, summary: Summary): Promise<void> {

@@ -224,7 +224,10 @@ export class Decider {
   /** Call it just before the event is reported. */
   #mark(id: string, decision: Exclude<Final, { reject: string }>, isFirstTry: boolean): void {
     const { isAssumed } = this.#history;
-    if (decision.outcome === FILTERED.outcome) return void (isAssumed && this.inbox.leaveUnmarked(id));
+    if (decision.outcome === FILTERED.outcome) {
+      if (isAssumed) this.inbox.leaveUnmarked(id);
+      return;
+    }
     this.forget(id);
     if (isAssumed && isFirstTry && isBare(decision)) this.inbox.markIdle(id, this.results.length);
     else this.inbox.marks.push(id);

@@ -87,15 +87,15 @@ export async function readHistory(
 }
 
 /**
- * The history of deliveries from a topic, if all is as `expected` and their keys have nothing set aside. Otherwise it
- * fails as a lost race. It makes all its statements before it first waits, and `seen` is what Redis knows.
+ * Fails as a lost race unless all is as `expected`, and the deliveries' keys have nothing set aside. It makes all its
+ * statements before it first waits, and resolves to the overview as it is now.
  */
-export async function assumeHistory(
+export async function confirmNoHistory(
   sql: Sql,
   pipeline: ActivePipeline,
   open: readonly Delivery[],
-  { expected, seen }: { expected: Overview; seen: Set<string> },
-): Promise<History> {
+  expected: Overview,
+): Promise<Overview> {
   const asksForLetters = mayHaveLetters(expected, open);
   const [{ overview, withholdsEvents }, hasWaiting, letters] = await Promise.all([
     lookAround(sql, pipeline),
@@ -104,9 +104,9 @@ export async function assumeHistory(
   ]);
   const mayWait = expected.hasWaiting ? hasWaiting : overview.hasWaiting;
   const mayHaveFailed = asksForLetters ? letters.length > 0 : mayHaveLetters(overview, open);
-  if (overview.epoch !== expected.epoch || mayWait || mayHaveFailed)
+  if (overview.epoch !== expected.epoch || mayWait || mayHaveFailed || withholdsEvents)
     throw new RaceError('Not all is as the last batch found it');
-  return { ...emptyHistory(), overview, isAssumed: true, seen, withholdsEvents };
+  return overview;
 }
 
 async function lookAround(sql: Sql, pipeline: ActivePipeline) {

@@ -1,6 +1,6 @@
 import { Subject, type Observable } from 'rxjs';
 import { isUsageError } from '../../core/errors.ts';
-import { classifyFailure, isHandlerError, isOutageError, isPostgresError } from '../../core/failure.ts';
+import { classifyFailure, isHandlerError, isLockTimeout, isOutageError, isPostgresError } from '../../core/failure.ts';
 import type { Logger } from '../../core/logger.ts';
 import type { Delivery } from '../../operators/delivery.ts';
 import { FAILING } from '../../state/waiting/waiting.ts';
@@ -16,7 +16,7 @@ const TRIES_PER_EVENT = { race: 3, clash: 3, data: 2, timeout: 1, outage: 1 };
 /** When so many events in a row meet an outage, it is not their own. */
 const MOST_FAILING = 32;
 
-export interface Progress extends Omit<BatchOptions, 'isRetry' | 'expected'> {
+export interface Progress extends Omit<BatchOptions, 'isRetry' | 'optimism' | 'assumptions'> {
   /** The next `count` deliveries are durably handled. */
   handled?(count: number, committed: Committed): void;
   /** Stops after the first transaction, since a timer that it schedules may go before the rest. */
@@ -59,20 +59,21 @@ export class Processor {
     const ends = [deliveries.length];
     let [next, most, failing] = [0, Infinity, 0];
     let failures = new Map<string, number>();
-    const optimism = this.#optimismFor(pipeline, deliveries, progress);
-    let hasFailed = false;
+    const optimism = this.#optimismOf(pipeline);
+    // Stored events have a history, and so may the events of a batch that has failed.
+    let mayAssume = !progress.alone && deliveries.every(({ origin }) => origin.kind === 'topic');
     while (next < deliveries.length && !progress.cancelled?.()) {
       while (next >= ends.at(-1)!) ends.pop();
       const part = deliveries.slice(next, Math.min(ends.at(-1)!, next + most));
       const first = part[0]!;
       const alone = progress.alone || (part.length === 1 && first.verdict !== undefined && !first.event);
       const isRetry = failures.has('race') || failures.has('clash');
-      const expected = hasFailed ? undefined : optimism?.next();
-      const batch = new Batch(this.#stores, pipeline, { ...progress, alone, isRetry, expected });
+      const assumptions = mayAssume ? optimism.next() : undefined;
+      const batch = new Batch(this.#stores, pipeline, { ...progress, alone, isRetry, optimism, assumptions });
       const ended = await this.#run(batch, part);
       if ('count' in ended) {
         const { count, wasFull, report, recheck } = ended;
-        optimism?.committed(ended.overview, ended.foundInInbox / count, expected !== undefined);
+        optimism.committed(ended.overview, ended.foundInInbox / count);
         if (report.results.length > 0) this.#reports.next(report);
         progress.handled?.(count, ended);
         await this.process(pipeline, recheck, {
@@ -86,7 +87,7 @@ export class Processor {
       }
 
       const { error } = ended;
-      hasFailed = true;
+      mayAssume = false;
       const setAside = (delivery: Delivery, cause: unknown) => {
         if (!progress.setsAside || ++failing > MOST_FAILING) throw cause;
         const reason = delivery.describe(cause);
@@ -97,14 +98,14 @@ export class Processor {
         continue;
       }
       const kind = classifyFailure(error);
-      if (expected) optimism?.failed();
+      if (assumptions) optimism.failed(assumptions);
       if (kind === 'outage' && !(progress.setsAside && mayBeOfOneEvent(error))) throw error;
       this.#logger.debug(
         { topology: pipeline.topology, topic: pipeline.topic, events: part.length, kind },
         'batch rolled back',
       );
       // Whatever it met may have come from a wrong assumption, so no event is blamed.
-      if (expected && kind !== 'timeout') continue;
+      if (assumptions && (kind !== 'timeout' || isLockTimeout(error))) continue;
       failures.set(kind, (failures.get(kind) ?? 0) + 1);
       if (failures.get(kind)! < (part.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
       failures = new Map();
@@ -121,13 +122,9 @@ export class Processor {
     }
   }
 
-  /** Stored events have a history, so only records from a topic can be handled optimistically. */
-  #optimismFor(pipeline: ActivePipeline, deliveries: readonly Delivery[], { alone }: Progress): Optimism | undefined {
-    const { optimistic, usesScans, needsRedis } = pipeline.declaration.state;
-    if (!optimistic || usesScans || needsRedis || alone) return undefined;
-    if (deliveries.some(({ origin }) => origin.kind !== 'topic')) return undefined;
-    if (!this.#optimism.has(pipeline)) this.#optimism.set(pipeline, new Optimism());
-    return this.#optimism.get(pipeline);
+  #optimismOf(pipeline: ActivePipeline): Optimism {
+    if (!this.#optimism.has(pipeline)) this.#optimism.set(pipeline, new Optimism(pipeline));
+    return this.#optimism.get(pipeline)!;
   }
 
   /** Gives each of one key's events a transaction of its own. Resolves to 1 if `given` is handled, and else to 0. */

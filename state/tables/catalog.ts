@@ -71,8 +71,8 @@ export interface Catalog {
   readonly uniques: readonly UniqueIndex[];
   /** Those from it, and those to it. */
   readonly foreignKeys: readonly ForeignKey[];
-  /** The columns that a CHECK reads. */
-  readonly checked: readonly string[];
+  /** Each CHECK in SQL, with the columns that it reads. */
+  readonly checks: readonly { readonly condition: string; readonly reads: readonly string[] }[];
   /** The constraints that wait for the commit, ready for SQL. */
   readonly deferred: readonly string[];
   /** `before` if all run before each row. A view or a rule counts as `any`, since it may lead anywhere. */
@@ -82,6 +82,8 @@ export interface Catalog {
   /** Whether something that is not listed here may judge any column: a partition's constraint, for one. */
   readonly hasOtherChecks: boolean;
   readonly isTable: boolean;
+  /** Whether this login may read `ctid` and `xmin`, which a grant on some columns does not allow. */
+  readonly showsVersions: boolean;
 }
 
 const COLUMNS = `WITH RECURSIVE layer AS (
@@ -117,6 +119,7 @@ const endOf = (table: string, numbers: string) =>
 /** A row of the catalog gets a new `xmin` whenever a statement changes it. A foreign key has triggers at both ends. */
 const STAMP = `concat(own.oid, row_security_active(own.oid), own.xmin,
   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = own.oid AND attnum > 0),
+  ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid = ANY(ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = own.oid))),
   ARRAY(SELECT xmin FROM pg_constraint WHERE conrelid = own.oid),
   ARRAY(SELECT xmin FROM pg_trigger WHERE tgrelid = own.oid),
   ARRAY(SELECT xmin FROM pg_index WHERE indrelid = own.oid))`;
@@ -126,13 +129,17 @@ const TABLE = `WITH RECURSIVE family AS (
   SELECT to_regclass($1)::oid AS member UNION SELECT inhrelid FROM pg_inherits, family WHERE inhparent = member
 )
 SELECT ${STAMP} AS stamp, own.oid, relkind IN ('r', 'p') AS "isTable", row_security_active(own.oid) AS "hasPolicies",
+  has_table_privilege(own.oid, 'SELECT') AS "showsVersions",
   relhassubclass OR relispartition OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c' AND 0 = ANY(conkey)) AS "hasOtherChecks",
   CASE WHEN relhasrules OR relkind NOT IN ('r', 'p') THEN 'any' ELSE (
     SELECT CASE bool_and(tgtype & 3 = 3) WHEN true THEN 'before' WHEN false THEN 'any' END FROM pg_trigger
     WHERE tgrelid = ANY(ARRAY(TABLE family)) AND tgenabled IN ('O', 'A') AND tgtype & 28 <> 0
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE oid = tgconstraint AND contype <> 't')
   ) END AS triggers,
-  ${namesOf('own.oid', `ARRAY(SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c')`)} AS checked,
+  ARRAY(
+    SELECT json_build_object('condition', coalesce(pg_get_expr(conbin, conrelid), 'false'), 'reads', ${namesOf('conrelid', 'conkey')})
+    FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c' ORDER BY oid
+  ) AS checks,
   ARRAY(
     SELECT connamespace::regnamespace || '.' || quote_ident(conname) FROM pg_constraint WHERE condeferred AND own.oid IN (conrelid, confrelid)
   ) AS deferred,
@@ -168,12 +175,13 @@ const MISSING = {
   oid: 0,
   uniques: [],
   foreignKeys: [],
-  checked: [],
+  checks: [],
   deferred: [],
   triggers: null,
   hasPolicies: false,
   hasOtherChecks: false,
   isTable: false,
+  showsVersions: false,
 };
 
 /** None if the table does not exist. `types` has the declared type of each column, for `isNamed`. */

@@ -2,6 +2,7 @@ import pg from 'pg';
 import { UsageError } from '../../core/errors.ts';
 import { parseTime, spellTime, zonedTime } from '../../core/postgres/stored-time.ts';
 import { arrayElement, arrayOf, json, remembering, type Spelling } from '../../core/postgres/stored-values.ts';
+import { textArray, uuidArray } from '../text-array.ts';
 
 interface Values {
   text: string;
@@ -172,6 +173,21 @@ export class Column {
   cellOf(value: unknown): Cell {
     if (value === null || value === undefined) return value;
     return typeof value === 'object' || this.isJson ? this.#spelling.spell(value as never) : (value as Cell);
+  }
+
+  /** The value that Postgres spells so. */
+  read(text: string): unknown {
+    return this.#spelling.parse(text);
+  }
+
+  /** One parameter with the texts of many of its values, for `unnest`. */
+  arrayOf(texts: readonly (string | null)[]): unknown {
+    return this.type === 'uuid' ? uuidArray(texts) : textArray(texts);
+  }
+
+  /** Yields the values of that parameter, each still to be cast to the column's type. */
+  unnest(parameter: number): string {
+    return `unnest($${parameter}::${this.type === 'uuid' ? 'uuid' : 'text'}[])`;
   }
 
   spell(value: unknown): string | null {

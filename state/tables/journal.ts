@@ -18,7 +18,7 @@ import { canonicalOf, hasCanonical } from './value-text.ts';
 interface Turn {
   readonly event: object;
   readonly sights: Sight[];
-  readonly writes: Write[];
+  writes: Write[];
 }
 
 /** Uses of one name keep their order, unless both are shared. `gap` is the least that must lie between them. */
@@ -65,7 +65,7 @@ export class Journal {
   readSlot(table: LockedRows, slot: Slot, event: object) {
     if (slot.key === null && this.#isBatch) throw new SplitError();
     const mayDiffer =
-      (slot.last && !table.isStoredAsWritten(slot.last)) ||
+      (slot.last && !table.constraints.isStoredAsWritten(slot.last)) ||
       (this.#triggers === 'any' && this.#turns.length > 0) ||
       (this.#mayHaveCascaded && this.#cascadedTo.has(table));
     if (mayDiffer && this.#isBatch) {
@@ -85,11 +85,14 @@ export class Journal {
   keepSlot(table: LockedRows, slot: Slot, row: object | null, event: object): void {
     const write = table.keep(slot, row);
     if (!write) return;
-    if (slot.last && !this.#triggers && table.mayReplace(slot.last, write)) return void (slot.last.after = write.after);
+    if (slot.last && !this.#triggers && table.constraints.passOver(slot.last, write, this.#isBatch))
+      return void (slot.last.after = write.after);
     this.#hasRepeats ||= slot.last !== undefined;
     this.#mayHaveCascaded ||= this.#cascadedTo.size > 0 && cascades(write);
     const turn = this.#turnOf(event, (last) => slot.last?.turn !== last);
-    turn.writes.push(write);
+    // Most turns have one write, and `push` would reserve room for 17.
+    if (turn.writes.length === 0) turn.writes = [write];
+    else turn.writes.push(write);
     write.turn = turn;
     slot.last = write;
   }
@@ -105,19 +108,24 @@ export class Journal {
         : []),
     ]);
     // Nothing here waits, so that the rows are garbage while Postgres writes them.
-    const written = allOf(sent);
+    const written = allOf([...sent, ...this.#tables.map((table) => table.confirm())]);
     return this.#isBatch ? written : written.catch((error: unknown) => this.#blameColumn(error));
   }
 
   #blameColumn(error: unknown): never {
     const writes = this.#turns.flatMap((turn) => turn.writes);
-    if (isPostgresError(error)) for (const table of this.#tables) table.nameColumn(error, writes);
+    if (!isPostgresError(error)) throw error;
+    for (const [table, own] of Map.groupBy(writes, (write) => write.table)) table.constraints.nameColumn(error, own);
     throw error;
   }
 
   /** Deletes go first, since they may free a unique value, and children before their parents. */
   #send(turns: readonly Turn[]): Promise<void>[] {
-    const [sights, writes] = [turns.flatMap((turn) => turn.sights), turns.flatMap((turn) => turn.writes)];
+    const [sights, writes] = [[] as Sight[], [] as Write[]];
+    for (const turn of turns) {
+      for (const sight of turn.sights) sights.push(sight);
+      for (const write of turn.writes) writes.push(write);
+    }
     const own = (table: LockedRows, verb: Verb) =>
       writes.filter((write) => write.table === table && verbOf(write) === verb);
     const confirm = async (table: LockedRows) => {
@@ -140,7 +148,10 @@ export class Journal {
   }
 
   #rounds(): Turn[][] {
-    const isLinked = this.#triggers || this.#links.length > 0 || this.#tables.some(({ uniques }) => uniques.length > 0);
+    const isLinked =
+      this.#triggers ||
+      this.#links.length > 0 ||
+      this.#tables.some(({ constraints }) => constraints.uniques.length > 0);
     if (this.#turns.length < 2 || !(isLinked || this.#hasRepeats || this.#mayHaveCascaded)) return [this.#turns];
 
     const places = 3 * this.#tables.length + 1;
@@ -192,7 +203,7 @@ export class Journal {
     else if (this.#mayHaveCascaded && this.#cascadedTo.has(table))
       uses.push({ name: 'cascade', isShared: true, gap: 'statement' });
 
-    for (const { name, columns, reads, isExclusion, hasDistinctNulls } of table.uniques) {
+    for (const { name, columns, reads, isExclusion, hasDistinctNulls } of table.constraints.uniques) {
       if (!table.changes(write, reads)) continue;
       // Two inserts clash in either order.
       if (!columns || isExclusion || !hasDistinctNulls || !isComparable(table, columns))

@@ -1,10 +1,13 @@
-import type pg from 'pg';
 import type { Sql } from '../../core/postgres/database.ts';
 import { asHandler, HandlerError, RefusalError } from '../../core/failure.ts';
-import { stampOf, type Catalog, type FoundColumn, type UniqueIndex } from './catalog.ts';
+import { allOf } from '../../core/postgres/sql-session.ts';
+import { AssumedRows } from './assumed-rows.ts';
+import { stampOf, type Catalog } from './catalog.ts';
 import { textOf, type AnyRow, type Cell } from './column.ts';
-import type { StoredTable } from './stored-table.ts';
-import { storesAsItIs, USUAL_SPELLINGS } from './value-text.ts';
+import { Constraints } from './constraints.ts';
+import type { MemoryUse } from './row-memory.ts';
+import type { Cells, StoredTable } from './stored-table.ts';
+import { USUAL_SPELLINGS } from './value-text.ts';
 
 /** A state of a row, which no rule can change in place. */
 export interface Image {
@@ -28,8 +31,8 @@ export interface Write {
   readonly slot: Slot;
   readonly before: Image | undefined;
   after: Image | undefined;
-  /** The last `after` that was found to be stored as it is. */
-  sound?: Image | undefined;
+  /** For `Constraints`. */
+  sound?: object | undefined;
   /** Its place in the journal. */
   turn?: object | undefined;
 }
@@ -44,47 +47,23 @@ export interface Sight {
 /** Some rows of one table, from their lock to their write. */
 export class LockedRows {
   readonly catalog: Catalog;
-  /** Those beside the key's own that read a declared column. */
-  readonly uniques: readonly UniqueIndex[];
+  readonly constraints: Constraints;
   readonly #table: StoredTable;
   readonly #sql: Sql;
   readonly #slots = new Map<string, Slot>();
-  /** For each declared column: its place in the catalog, and whether more than its type judges its values. */
-  readonly #found: readonly (FoundColumn | undefined)[];
-  readonly #isJudged: readonly boolean[];
-  readonly #stores: readonly (((cell: NonNullable<Cell>) => boolean) | undefined)[];
-  readonly #generated: readonly number[];
   /** A key is *plain* if it is equal to no other plain one, so that strings can be compared without Postgres. */
   readonly #isPlain: (key: string) => boolean;
   readonly #isGuid: boolean;
   /** Keys of events, and other spellings that rules gave their rows. Postgres must confirm that each pair is one key. */
   readonly #respelled: [string, string][] = [];
+  #assumed: AssumedRows | undefined;
 
   private constructor(table: StoredTable, sql: Sql, catalog: Catalog) {
     const keyNames = table.key.columns.map(({ name }) => name);
     this.catalog = catalog;
     this.#table = table;
     this.#sql = sql;
-    this.#found = table.columns.map(({ name }) => catalog.columns.get(name));
-    this.#stores = this.#found.map((found, index) => found && storesAsItIs(found, table.columns[index]!.holdsJson));
-    this.#generated = [...table.columns.keys()].filter((index) => table.isGenerated(index, catalog));
-    this.uniques = catalog.uniques.filter(
-      ({ columns, reads, isExclusion }) =>
-        reads.some((name) => this.declares(name)) &&
-        (isExclusion || !keyNames.every((name) => columns?.includes(name))),
-    );
-    const judged = new Set([
-      ...catalog.checked,
-      ...this.uniques.flatMap(({ reads }) => reads),
-      ...catalog.foreignKeys.flatMap(({ child, parent }) =>
-        [child, parent].flatMap((end) => (end.oid === catalog.oid ? end.columns : [])),
-      ),
-    ]);
-    const judgesAll =
-      catalog.hasPolicies ||
-      catalog.hasOtherChecks ||
-      [...catalog.columns.values()].some(({ generated }) => generated === 'expression');
-    this.#isJudged = this.#found.map((found) => judgesAll || !found || found.isDomain || judged.has(found.name));
+    this.constraints = new Constraints(table, catalog);
 
     const single = keyNames.length === 1 ? catalog.columns.get(keyNames[0]!) : undefined;
     const usual = single && USUAL_SPELLINGS[single.base];
@@ -92,19 +71,24 @@ export class LockedRows {
     this.#isGuid = single?.base === 'uuid';
   }
 
-  /** Locks in one pass, in the order of the key. */
+  /** Locks in one pass, in the order of the key. What a `memory` is trusted with is locked only as it is saved. */
   static async lock(
     table: StoredTable,
     sql: Sql,
     keys: Iterable<string | null>,
     mode?: 'read only',
+    memory?: MemoryUse,
   ): Promise<LockedRows> {
     const wanted = [...new Set(keys)].filter((key) => key !== null);
     for (let catalog = table.catalog; ; catalog = undefined) {
       const locked = new LockedRows(table, sql, catalog ?? (await table.readCatalog(sql)));
+      const unknown = memory ? locked.#recall(wanted, memory) : wanted;
+      if (unknown.length === 0 && wanted.length > 0) return locked;
+      const recalled = locked.#slots.size;
       // Behind the lock, the table's definition cannot change until the commit.
-      const [, stamp] = await Promise.all([locked.#lock(wanted, mode), catalog && stampOf(sql, table.quoted)]);
+      const [, stamp] = await Promise.all([locked.#lock(unknown, mode), catalog && stampOf(sql, table.quoted)]);
       if (catalog && stamp !== catalog.stamp) continue;
+      if (memory?.trust && locked.#slots.size > recalled) memory.rows.knowsAll.failed();
       if (locked.catalog.hasPolicies && !mode)
         locked.#refuseHidden(
           await table.count(
@@ -114,6 +98,16 @@ export class LockedRows {
         );
       return locked;
     }
+  }
+
+  /** Returns the keys that must be read. */
+  #recall(keys: readonly string[], { rows, trust }: MemoryUse): readonly string[] {
+    if (!AssumedRows.suit(this.#table, this.catalog) || !rows.serves(this.catalog.stamp, keys.length)) return keys;
+    const assumed = new AssumedRows(this.#table, this.#sql, this.catalog, rows);
+    const own = keys.every((key) => key === this.#tidy(key)) ? keys : [...new Set(keys.map((key) => this.#tidy(key)))];
+    const unknown = assumed.recall(own, { trust, isPlain: this.#isPlain, add: (row) => this.#add([], row) });
+    if (unknown) this.#assumed = assumed;
+    return unknown ?? keys;
   }
 
   async #lock(keys: readonly string[], mode?: 'read only'): Promise<void> {
@@ -173,13 +167,13 @@ export class LockedRows {
   /** The row as the next event is to see it. Only a column that Postgres fills in a new row stays undefined. */
   #completed(slot: Slot, given: AnyRow): AnyRow {
     const { columns, key: tableKey } = this.#table;
+    const { found, generated } = this.constraints;
     let row: Record<string, unknown> = given;
     for (let index = 0; index < columns.length; index++) {
       const column = columns[index]!;
       const value = given[column.name];
-      if (value !== undefined && column.base !== 'timestamptz' && this.#generated.length === 0) continue;
-      const isLeftToPostgres =
-        this.#generated.includes(index) || (value === undefined && this.#found[index]?.hasDefault);
+      if (value !== undefined && column.base !== 'timestamptz' && generated.length === 0) continue;
+      const isLeftToPostgres = generated.includes(index) || (value === undefined && found[index]?.hasDefault);
       const seen = isLeftToPostgres ? slot.row?.[column.name] : column.asRead(value);
       if (Object.is(seen, value)) continue;
       if (row === given) row = { ...given };
@@ -203,51 +197,24 @@ export class LockedRows {
   }
 
   async confirmSpellings(): Promise<void> {
-    if (!(await this.#table.key.areEqual(this.#sql, this.#respelled)))
-      throw new HandlerError(this.wrongKey());
+    if (!(await this.#table.key.areEqual(this.#sql, this.#respelled))) throw new HandlerError(this.wrongKey());
   }
 
   declares(name: string): boolean {
-    return this.#found.some((found) => found?.name === name);
+    return this.constraints.found.some((found) => found?.name === name);
   }
 
   textOf({ cells }: Image, name: string): string | null {
-    return textOf(cells[this.#found.findIndex((found) => found?.name === name)]);
+    return textOf(cells[this.constraints.found.findIndex((found) => found?.name === name)]);
   }
 
   /** Whether the write may change any of these columns. */
   changes({ before, after }: Write, names: readonly string[]): boolean {
     if (!before || !after) return before !== after;
     if (names.some((name) => this.catalog.columns.get(name)?.generated === 'expression')) return true;
-    return this.#found.some(
+    return this.constraints.found.some(
       (found, at) => !Object.is(before.cells[at], after.cells[at]) && names.includes(found!.name),
     );
-  }
-
-  /** Whether the row will surely be stored just as the rule returned it. */
-  isStoredAsWritten(write: Write): boolean {
-    if (this.catalog.triggers || (write.after && this.#generated.length > 0)) return false;
-    for (let index = 0; index < this.#found.length; index++) if (this.#isDoubtful(write, index)) return false;
-    write.sound = write.after;
-    return true;
-  }
-
-  #isDoubtful({ before, after, sound }: Write, index: number): boolean {
-    if (!after || after === sound) return false;
-    const cell = after.cells[index];
-    if (before && Object.is(cell, before.cells[index])) return false;
-    return cell === null ? this.#found[index]?.isNotNull !== false : cell === undefined || !this.#stores[index]?.(cell);
-  }
-
-  /** Whether nothing in the table can tell if the state that `last` wrote is passed over for that of `next`. */
-  mayReplace(last: Write, { after }: Write): boolean {
-    const passed = last.after;
-    if (!passed) return !last.before && !this.#isJudged.includes(true);
-    for (let index = 0; index < passed.cells.length; index++) {
-      const isMissed = !after || !Object.is(passed.cells[index], after.cells[index]);
-      if (isMissed && (this.#isJudged[index] || this.#isDoubtful(last, index))) return false;
-    }
-    return true;
   }
 
   /** Whether the table has these rows, and lacks those that were seen to be missing. */
@@ -264,45 +231,30 @@ export class LockedRows {
   }
 
   delete(writes: readonly Write[]): Promise<void> {
-    return this.#table.delete(
-      this.#sql,
-      writes.map(({ before }) => before!.key),
-    );
+    const keys = writes.map(({ before }) => before!.key);
+    return allOf([this.#assumed?.beforeDelete(keys), this.#table.delete(this.#sql, keys)]);
   }
 
   update(writes: readonly Write[]): Promise<void> {
-    const changes = writes.map(({ before, after }) => ({
-      key: before!.key,
-      cells: after!.cells.map((cell, index) => (Object.is(cell, before!.cells[index]) ? undefined : cell)),
-    }));
-    return this.#table.update(
-      this.#sql,
-      changes.filter(({ cells }) => cells.some((cell) => cell !== undefined)),
-    );
+    const [byKey, byVersion]: [Cells[], Cells[]] = [[], []];
+    for (const { before, after } of writes) {
+      const cells = after!.cells.map((cell, index) => (Object.is(cell, before!.cells[index]) ? undefined : cell));
+      if (!this.#table.wouldWrite(cells)) continue;
+      const version = this.#assumed?.takeVersion(before!.key);
+      (version ? byVersion : byKey).push({ key: before!.key, cells, version });
+    }
+    return allOf([byVersion, byKey].map((changes) => this.#table.update(this.#sql, changes, this.#assumed?.returning)));
   }
 
   insert(writes: readonly Write[], maySort: boolean): Promise<void> {
-    return this.#table.insert(
-      this.#sql,
-      writes.map(({ after }) => after!),
-      maySort,
-    );
+    if (this.#assumed) for (const { slot } of writes) this.#assumed.beforeInsert(this.#tidy(slot.key!));
+    const images = writes.map(({ after }) => after!);
+    return this.#table.insert(this.#sql, images, maySort, this.#assumed?.returning);
   }
 
-  /** Postgres does not say which column's type has refused a value. Only a doubtful one can have. */
-  nameColumn(error: pg.DatabaseError, writes: readonly Write[]): void {
-    if (error.table !== this.#table.name || error.column || !(error.code?.startsWith('22') || error.dataType)) return;
-    const suspects = writes.flatMap((write) =>
-      this.#table.columns.flatMap(({ name }, index) => {
-        const cell = write.table === this ? write.after?.cells[index] : undefined;
-        const isSuspect = error.dataType
-          ? this.#found[index]?.isDomain
-          : cell !== null && this.#isDoubtful(write, index);
-        return cell !== undefined && isSuspect ? { name, isQuoted: error.message.includes(`"${textOf(cell)}"`) } : [];
-      }),
-    );
-    const quoted = suspects.filter(({ isQuoted }) => isQuoted);
-    error.column = [...new Set((quoted.length > 0 ? quoted : suspects).map(({ name }) => name))].join(' or ');
+  /** Call it after the writes. Fails unless all holds that they have not checked. */
+  confirm(): Promise<void> {
+    return allOf([this.#assumed?.confirm(), this.constraints.check(this.#sql)]);
   }
 
   #add(keys: readonly string[], row: AnyRow | undefined): Slot {

@@ -54,7 +54,6 @@ export function rows(given: Parts): State<Record<string, unknown>, Readonly<Reco
   const state: State<Record<string, unknown>, Readonly<Record<string, unknown>>> = {
     tables: parts.map(({ declared }) => declared),
     lookups: parts.flatMap(({ table, declared }) => (written.some((part) => part.table === table) ? [] : declared)),
-    optimistic: true,
     keyOf(event) {
       // The event's key is a table's only where it leads to one of the rows.
       const own = event.key && parts.find(({ kind, keyOf }) => kind === 'row' && keyOf(event) === event.key);

@@ -15,10 +15,38 @@ import { canonicalOf } from './value-text.ts';
 const MOST_UPDATES = 8;
 
 /** A row's values in the order of `StoredTable.columns`. One that is undefined stays as it is, or takes its default. */
-interface Cells {
+export interface Cells {
   readonly key: string | null;
   readonly cells: readonly Cell[];
+  /** If given, an update finds the row by this, and only if it is still so. */
+  readonly version?: RowVersion | undefined;
 }
+
+export interface RowVersion {
+  readonly ctid: string;
+  readonly xmin: string;
+}
+
+/** Finds rows as `TableKey` does. */
+export const BY_VERSION = {
+  typing: '',
+  given: 'unnest($1::text[])::tid AS place, unnest($2::text[])::xid AS writer',
+  match: 'stored.ctid = given.place AND stored.xmin = given.writer',
+  parameters: (versions: readonly RowVersion[]) => [
+    textArray(versions.map(({ ctid }) => ctid)),
+    textArray(versions.map(({ xmin }) => xmin)),
+  ],
+};
+
+/** Makes a statement return one `text` for all the rows that it writes, which `take` gets. */
+export interface Returning {
+  /** An expression over the row `stored`, and an aggregate over that as `returned`. */
+  readonly each: string;
+  readonly all: string;
+  take(text: string): void;
+}
+
+type Returned = { count: number; text: string | null };
 
 /** Rows are both locked and read, unless it says otherwise. */
 export type LockMode = 'lock only' | 'read only';
@@ -37,7 +65,7 @@ export class StoredTable {
   readonly #valuePlaces: readonly number[];
   readonly #copiesIdentity: boolean;
   readonly #selected: string;
-  readonly #updates = new Map<string, string>();
+  readonly #updates = new Set<string>();
 
   /** With `copiesIdentity`, a new row brings the values of its identity columns along. */
   constructor(name: string, key: readonly string[], columns: Columns, copiesIdentity = false) {
@@ -82,7 +110,7 @@ export class StoredTable {
     const rows = sql.query<AnyRow>(
       `SELECT ${mode === 'lock only' ? '' : this.#selected} FROM ${this.quoted} AS stored
        WHERE ${column.quoted} = ANY($1${isText(column) ? '' : `::${column.type}[]`}) ORDER BY ${order} ${lockClause(mode)}`,
-      [values],
+      [column.type === 'uuid' ? column.arrayOf(values) : values],
     );
     const found = await this.#named(rows, [column]);
     return mode === 'lock only' ? [] : this.#parse(found);
@@ -136,7 +164,7 @@ export class StoredTable {
     return counts.reduce((sum, { count }) => sum + count, 0);
   }
 
-  async insert(sql: Sql, rows: readonly Cells[], maySort = true): Promise<void> {
+  async insert(sql: Sql, rows: readonly Cells[], maySort = true, returning?: Returning): Promise<void> {
     if (rows.length === 0) return;
     // Transactions that insert unique keys in different orders deadlock.
     const sorted = maySort ? rows.toSorted((a, b) => this.#compare(a, b)) : rows;
@@ -148,32 +176,50 @@ export class StoredTable {
     // A statement names the same columns for all its rows.
     const runs: { leftOut: number[]; rows: Cells[] }[] = [];
     for (const row of sorted) {
-      const leftOut = defaults.filter((index) => row.cells[index] === undefined);
-      if (runs.at(-1)?.leftOut.join() !== leftOut.join()) runs.push({ leftOut, rows: [] });
+      const isLeftOut = (index: number) => row.cells[index] === undefined;
+      const last = runs.at(-1);
+      if (!last || defaults.some((index) => isLeftOut(index) !== last.leftOut.includes(index)))
+        runs.push({ leftOut: defaults.filter(isLeftOut), rows: [] });
       runs.at(-1)!.rows.push(row);
     }
     const sent = runs.map((run) => {
       const places = written.filter((index) => !run.leftOut.includes(index));
       const columns = places.map((index) => this.columns[index]!);
-      const arrays = columns.map(({ quoted }, index) => `unnest($${index + 1}::text[]) AS ${quoted}`);
-      const statement = `INSERT INTO ${this.quoted} (${columns.map(({ quoted }) => quoted).join(', ')}) OVERRIDING SYSTEM VALUE
+      const arrays = columns.map((column, index) => `${column.unnest(index + 1)} AS ${column.quoted}`);
+      const statement = `INSERT INTO ${this.quoted} AS stored (${columns.map(({ quoted }) => quoted).join(', ')}) OVERRIDING SYSTEM VALUE
         SELECT ${columns.map((column) => this.#cast(column, column.quoted)).join(', ')} FROM (SELECT ${arrays.join(', ')}) AS given`;
-      return this.#write(sql, statement, run.rows, (part) => arraysOf(part, places));
+      return this.#write(sql, statement, run.rows, (part) => this.#arraysOf(part, places), returning);
     });
     return allOf(sent);
   }
 
-  async update(sql: Sql, changes: readonly Cells[]): Promise<void> {
-    const all = this.#valuePlaces.filter((index) => !this.catalog?.columns.get(this.columns[index]!.name)?.generated);
+  /** Whether an update to these cells sends a statement that writes its row. */
+  wouldWrite(cells: readonly Cell[]): boolean {
+    return this.#valuePlaces.some((index) => cells[index] !== undefined && this.#isWritable(index));
+  }
+
+  #isWritable(index: number): boolean {
+    return !this.catalog?.columns.get(this.columns[index]!.name)?.generated;
+  }
+
+  /** Either all of `changes` have a `version`, or none has. */
+  async update(sql: Sql, changes: readonly Cells[], returning?: Returning): Promise<void> {
+    const all = this.#valuePlaces.filter((index) => this.#isWritable(index));
     const changed = all.filter((index) => changes.some(({ cells }) => cells[index] !== undefined));
     if (changed.length === 0) return;
-    const written = this.#updates.has(changed.join()) || this.#updates.size < MOST_UPDATES ? changed : all;
-    const statement = this.#updates.get(written.join()) ?? this.#updateOf(written);
-    this.#updates.set(written.join(), statement);
-    return this.#write(sql, statement, changes, (part) => [
+    if (this.#updates.size < MOST_UPDATES) this.#updates.add(changed.join());
+    const written = this.#updates.has(changed.join()) ? changed : all;
+    const statement = this.#updateOf(written, changes[0]!.version !== undefined);
+    const parametersOf = (part: readonly Cells[]) => [
       ...this.#parameters(part, written),
-      textArray(part.map(({ cells }) => flagsOf(cells))),
-    ]);
+      // Where an array is too short, `unnest` yields nulls.
+      textArray(
+        part.some(({ cells }) => written.some((index) => cells[index] === undefined))
+          ? part.map(({ cells }) => flagsOf(cells))
+          : [],
+      ),
+    ];
+    return this.#write(sql, statement, changes, parametersOf, returning);
   }
 
   async delete(sql: Sql, keys: readonly string[]): Promise<void> {
@@ -194,15 +240,31 @@ export class StoredTable {
     statement: string,
     rows: readonly Cells[],
     parametersOf: (part: readonly Cells[]) => unknown[],
+    returning?: Returning,
   ) {
-    const sent = inParts(rows).map((part) =>
-      this.#expect(sql, sql.query(statement, parametersOf(part)), part.length, this.catalog?.triggers ? part : undefined),
-    );
+    const whole = returning
+      ? `WITH written AS (${statement} RETURNING ${returning.each} AS returned)
+         SELECT count(*)::int, ${returning.all} AS text FROM written`
+      : statement;
+    const sent = inParts(rows).map((part) => {
+      const answer = sql.query<Returned>(whole, parametersOf(part));
+      return this.#expect(sql, answer, part.length, {
+        returning,
+        triggering: this.catalog?.triggers ? part : undefined,
+      });
+    });
     return allOf(sent);
   }
 
-  async #expect(sql: Sql, answer: Promise<unknown[]>, length: number, triggering?: readonly Cells[]): Promise<void> {
-    const count = rowCountOf(await this.#named(answer)) ?? length;
+  async #expect(
+    sql: Sql,
+    answer: Promise<Returned[]>,
+    length: number,
+    { returning, triggering }: { returning: Returning | undefined; triggering: readonly Cells[] | undefined },
+  ): Promise<void> {
+    const returned = await this.#named(answer);
+    if (returned[0]?.text) returning?.take(returned[0].text);
+    const count = returned[0]?.count ?? rowCountOf(returned) ?? length;
     if (count >= length || (triggering && (await this.#isDoneAnyway(sql, triggering)))) return;
     throw new RefusalError(
       `Postgres changed ${count} of ${counted(length, 'row')} of ${this.name}: a row policy, a trigger or a cascade has passed over the rest`,
@@ -233,26 +295,39 @@ export class StoredTable {
   }
 
   /** A subquery with the keys, and with the values at `places` as `value0` and so on. */
-  #given(places: readonly number[], ...more: string[]): string {
-    const arrays = [...places.map((index) => `value${index}`), ...more].map(
-      (alias, position) => `unnest($${this.key.columns.length + position + 1}::text[]) AS ${alias}`,
-    );
-    return `(SELECT ${[this.key.given, ...arrays].join(', ')}) AS given`;
+  #given(places: readonly number[], moreTexts: readonly string[] = [], byVersion = false): string {
+    const first = (byVersion ? 2 : this.key.columns.length) + 1;
+    const arrays = [
+      ...places.map((index, position) => `${this.columns[index]!.unnest(first + position)} AS value${index}`),
+      ...moreTexts.map((alias, position) => `unnest($${first + places.length + position}::text[]) AS ${alias}`),
+    ];
+    return `(SELECT ${[(byVersion ? BY_VERSION : this.key).given, ...arrays].join(', ')}) AS given`;
   }
 
   #parameters(rows: readonly Cells[], places: readonly number[]): unknown[] {
-    return [...asHandler(() => this.key.parameters(rows.map(({ key }) => key))), ...arraysOf(rows, places)];
+    const finding = rows[0]?.version
+      ? BY_VERSION.parameters(rows.map(({ version }) => version!))
+      : asHandler(() => this.key.parameters(rows.map(({ key }) => key)));
+    return [...finding, ...this.#arraysOf(rows, places)];
   }
 
-  #updateOf(written: readonly number[]): string {
+  #arraysOf(rows: readonly Cells[], places: readonly number[]): unknown[] {
+    return places.map((index, position) => {
+      const isEmpty = position > 0 && rows.every(({ cells }) => (cells[index] ?? null) === null);
+      return this.columns[index]!.arrayOf(isEmpty ? [] : rows.map(({ cells }) => textOf(cells[index])));
+    });
+  }
+
+  #updateOf(written: readonly number[], byVersion: boolean): string {
+    const { typing, match } = byVersion ? BY_VERSION : this.key;
     const assignments = written.map((index) => {
       const column = this.columns[index]!;
       const [stored, text] = [`stored.${column.quoted}::${column.type}`, `given.value${index}`];
       const stays = `given.flags LIKE '${'_'.repeat(index)}-%' OR ${readsAlike(column, stored, text)}`;
       return `${column.quoted} = CASE WHEN ${stays} THEN ${stored} ELSE ${this.#cast(column, text)} END`;
     });
-    return `${this.key.typing} UPDATE ${this.quoted} AS stored SET ${assignments.join(', ')}
-      FROM ${this.#given(written, 'flags')} WHERE ${this.key.match}`;
+    return `${typing} UPDATE ${this.quoted} AS stored SET ${assignments.join(', ')}
+      FROM ${this.#given(written, ['flags'], byVersion)} WHERE ${match}`;
   }
 
   #compare(a: Cells, b: Cells): number {
@@ -281,10 +356,6 @@ export class StoredTable {
     }
     return rows;
   }
-}
-
-function arraysOf(rows: readonly Cells[], places: readonly number[]): Buffer[] {
-  return places.map((index) => textArray(rows.map(({ cells }) => textOf(cells[index]))));
 }
 
 /** One sign for each value: `-` if it stays. */

@@ -2,7 +2,6 @@ import { isDate } from 'node:util/types';
 import type { Sql } from '../../core/postgres/database.ts';
 import { spellTime } from '../../core/postgres/stored-time.ts';
 import type { AnyRow, Column } from './column.ts';
-import { textArray } from '../text-array.ts';
 
 /** The key of an event whose row has a key of several columns. Give the values in the order of the table's `key`. */
 export function compositeKey(...parts: readonly (string | number | bigint | boolean | Date | Buffer)[]): string {
@@ -43,7 +42,7 @@ export class TableKey {
     const typed = each((column, at) => (isText(column) ? `${column.quoted} = ANY($${at + 1})` : 'true'), ' AND ');
     this.typing = columns.some(isText) ? `WITH typing AS (SELECT FROM ${quotedTable} WHERE ${typed})` : '';
     this.given = each((column, at) => {
-      const values = isText(column) ? `unnest($${at + 1})` : `unnest($${at + 1}::text[])::${column.type}`;
+      const values = isText(column) ? `unnest($${at + 1})` : `${column.unnest(at + 1)}::${column.type}`;
       return `${values} AS key${at}`;
     });
     this.match = each(({ quoted }, at) => `stored.${quoted} = given.key${at}`, ' AND ');
@@ -69,7 +68,7 @@ export class TableKey {
     const split = this.#single ? undefined : keys.map((key) => (key === null ? [] : this.#split(key)));
     return this.columns.map((column, index) => {
       const values = split ? split.map((parts) => parts[index] ?? null) : keys;
-      return isText(column) ? values : textArray(values);
+      return isText(column) ? values : column.arrayOf(values);
     });
   }
 

@@ -44,8 +44,9 @@ export function table<const Declared extends Columns>(declaration: {
       rows.map((row) => ({
         key: stored.key.of(row),
         cells: stored.columns.map((column) => {
-          const isLeftOut = row[column.name] === undefined && stored.catalog?.columns.get(column.name)?.hasDefault;
-          return isLeftOut ? undefined : column.cellOf(column.asRead(row[column.name]));
+          const value = row[column.name];
+          const isLeftOut = value === undefined && stored.catalog?.columns.get(column.name)?.hasDefault;
+          return isLeftOut ? undefined : column.cellOf(column.asRead(value));
         }),
       })),
     );
@@ -61,13 +62,14 @@ export function table<const Declared extends Columns>(declaration: {
     // Other statements may have changed the rows since their lock, so no value is taken to be stored already.
     update: async (sql, rows) => stored.update(sql, cellsOf(rows)),
 
-    optimistic: true,
     keyOf: ({ key }) => key && stored.canonical(key),
-    async load(events, { sql }) {
+    async load(events, { sql, memory }) {
       const locked = await LockedRows.lock(
         stored,
         sql,
         events.map(({ key }) => key),
+        undefined,
+        memory,
       );
       const journal = new Journal([locked], sql, events.length);
       return {

@@ -5,6 +5,7 @@ import { noteHeads } from '../../state/heads.ts';
 import { deleteFromOutbox, outboxSpans, outboxTopics, overfullTopics, readOutbox } from '../../state/outbox/outbox.ts';
 import { outboxBacklog } from '../../state/outbox/unsent.ts';
 import { deleteUrgentEvents, hasUrgentEvents, readUrgentEvents } from '../../state/outbox/urgent-events.ts';
+import { readOverview } from '../../state/overview.ts';
 import { firstTimerTime, hasTimers, readDue } from '../../state/timers/timers.ts';
 import { WOKEN } from '../../state/waiting/waiting.ts';
 import { claimWaiting, findWork, oldestWoken, wakeForArrivals } from '../../state/waiting/waking.ts';
@@ -58,6 +59,7 @@ const POLLS = {
   firstTimerTime: (sql) => firstTimerTime(sql, 't', ['p']),
   hasTimers: (sql) => hasTimers(sql, ['t']),
   oldestWoken: (sql) => oldestWoken(sql, 't', ['p']),
+  readOverview: (sql) => readOverview(sql, own),
   outboxTopics,
   readOutbox: async (sql) => deleteFromOutbox(sql, 'p', (await readOutbox(sql, 'p')).records.slice(0, 1)),
   hasUrgentEvents: (sql) => hasUrgentEvents(sql, 'p'),

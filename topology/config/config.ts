@@ -8,6 +8,7 @@ import { Outputs } from '../../codec/registry/outputs.ts';
 import { SchemaRegistry } from '../../codec/registry/registry.ts';
 import type { Migrations } from '../../state/migrate.ts';
 import { engineMigrations } from '../../state/migrations/index.ts';
+import { storedTables } from '../../state/tables/table.ts';
 import type { PipelineId } from '../../state/stored-record.ts';
 import type { KnownTopic } from '../../state/topics.ts';
 import type { Pipeline } from '../pipeline.ts';
@@ -30,6 +31,8 @@ export interface ActivePipeline extends PipelineId {
   readonly retry: Backoff;
   /** A batch ends early once it has this much to publish and schedule. */
   readonly maxBatchBytes: number;
+  /** For the rows that it last wrote, if its state is a `table`. */
+  readonly maxRememberedBytes: number;
   /** It publishes nothing while this topology recovers from a restore: its own, or the one that it overtakes. */
   readonly withheldBy: string | undefined;
   /** Whether another topology handles its records in full. */
@@ -148,6 +151,9 @@ function activate(
   const deadLetterTopic = topicName(declaration.deadLetterTopic);
   const before = topicsBefore(name, pipelinesOf.get(declaration)!);
   const readers = [...pipelinesOf.values()].flat();
+  const isEnabled = (each: Topology) => all.topologies[each.name]!.enabled ?? each.enabled ?? true;
+  const running = [...pipelinesOf].flatMap(([each, own]) => (isEnabled(each) ? own : []));
+  const tables = running.filter(({ state }) => storedTables.has(state));
   const pipelines: ActivePipeline[] = pipelinesOf.get(declaration)!.map((pipeline): ActivePipeline => {
     const { maxEventBytes, ignoreEventTypes, ...given } = all.topics[pipeline.topic] ?? topicSettings.parse({});
     const fault = topicFormat.safeParse(pipeline).error?.issues[0];
@@ -169,6 +175,7 @@ function activate(
       waitDelays: settings.waitDelays,
       retry: all.retry,
       maxBatchBytes: all.memoryBudget / 2 / settings.concurrency,
+      maxRememberedBytes: tables.includes(pipeline) ? all.memoryBudget / 2 / tables.length : 0,
       withheldBy: recovering?.recovery?.withholdsEvents ? recovering.name : undefined,
       overtakes: overtakes !== undefined,
       publishesAs: overtakes ?? name,
@@ -187,11 +194,10 @@ function activate(
     `${name} has two pipelines for`,
     pipelines.map(({ topic }) => topic),
   );
-  const enabled = settings.enabled ?? declaration.enabled ?? true;
   return {
     name,
     declaration,
-    enabled,
+    enabled: isEnabled(declaration),
     group: settings.group ?? declaration.group,
     deadLetterTopic,
     settings,

@@ -60,7 +60,7 @@ export class MirrorBatch implements LoadedState<Plan, () => void, StreamEvent> {
     this.#locked = locked;
     this.#notes = notes;
     this.#journal = new Journal([locked], sql, changes.size);
-    this.#uniques = new UniqueValues(target, sql, locked.uniques);
+    this.#uniques = new UniqueValues(target, sql, locked.constraints.uniques);
     this.#relations = [new ForeignKeys(target, sql), this.#uniques].filter(({ isEmpty }) => !isEmpty);
     this.#moves = new Moves(notes);
     this.#source = new SourceRows(target, notes, this.#moves);

@@ -75,7 +75,7 @@ export class UniqueValues implements Relation {
       if (
         isArray ||
         isDomain ||
-        catalog.checked.includes(name) ||
+        catalog.checks.some(({ reads }) => reads.includes(name)) ||
         catalog.foreignKeys.some(({ child }) => child.oid === catalog.oid && child.columns.includes(name))
       )
         return undefined;
