@@ -76,6 +76,9 @@ export class Delivery {
   /** Those that its verdict makes. */
   calls: readonly NewCall[] | undefined;
 
+  /** What Redis has said of it, and in which epoch of the database. A batch that is tried again need not ask twice. */
+  inRedis: { readonly epoch: string; readonly isMarked: boolean } | undefined;
+
   #inboxId: string | undefined;
   #fingerprint: string | undefined;
   #key: string | null | undefined;

@@ -15,7 +15,7 @@ import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { Outages } from '../../topology/pipe.ts';
 import type { BatchReport, EventResult, StageTime } from '../../topology/report.ts';
 import { Decider } from './decider.ts';
-import { confirmNoHistory, emptyHistory, inboxIds, readHistory, type History } from './history.ts';
+import { confirmNoHistory, emptyHistory, findInRedis, readHistory, type History } from './history.ts';
 import { KeyOrder } from './key-order.ts';
 import type { MarkBook } from './mark-book.ts';
 import { NewestOrder, storedEventsOfKeys } from './newest-order.ts';
@@ -130,7 +130,7 @@ export class Batch {
   }
 
   async #optimistically(deliveries: readonly Delivery[], { overview, trustsMemory }: Assumptions): Promise<Summary> {
-    const seen = new Set(await this.#stores.marks?.find(overview.epoch, inboxIds(deliveries)));
+    const seen = await findInRedis(this.#stores.marks, overview.epoch, deliveries);
     const open = seen.size === 0 ? deliveries : deliveries.filter(({ inboxId = '' }) => !seen.has(inboxId));
     const history = { ...emptyHistory(), isAssumed: true, seen };
     this.#lap('dedupe');

@@ -61,7 +61,7 @@ export async function readHistory(
   const { overview, withholdsEvents } = await lookAround(sql, pipeline);
   const { epoch, hasWaiting } = overview;
   const isFresh = ({ origin }: Delivery) => origin.kind === 'topic' || origin.kind === 'timer';
-  const seen = new Set(await marks?.find(epoch, inboxIds(deliveries.filter(isFresh))));
+  const seen = await findInRedis(marks, epoch, deliveries.filter(isFresh));
   const open = deliveries.filter((each) => !seen.has(each.inboxId ?? '') || !isFresh(each));
   const history = { ...emptyHistory(), overview, seen, withholdsEvents };
   if (open.length === 0) return history;
@@ -107,6 +107,16 @@ export async function confirmNoHistory(
   if (overview.epoch !== expected.epoch || mayWait || mayHaveFailed || withholdsEvents)
     throw new RaceError('Not all is as the last batch found it');
   return overview;
+}
+
+/** The inbox ids of those deliveries that Redis knows to be handled. */
+export async function findInRedis(marks: RedisMarks | undefined, epoch: string, deliveries: readonly Delivery[]) {
+  if (!marks) return new Set<string>();
+  const unasked = deliveries.filter(({ inboxId, inRedis }) => inboxId !== undefined && inRedis?.epoch !== epoch);
+  const hits = new Set(await marks.find(epoch, inboxIds(unasked)));
+  const [hit, miss] = [true, false].map((isMarked) => ({ epoch, isMarked }));
+  for (const delivery of unasked) delivery.inRedis = hits.has(delivery.inboxId!) ? hit : miss;
+  return new Set(inboxIds(deliveries.filter(({ inRedis }) => inRedis?.isMarked)));
 }
 
 async function lookAround(sql: Sql, pipeline: ActivePipeline) {
@@ -159,6 +169,6 @@ function idsOf(deliveries: readonly Delivery[]): string[] {
   return deliveries.flatMap(({ id, origin }) => (origin.kind === 'letter' ? [id, origin.id] : id));
 }
 
-export function inboxIds(deliveries: readonly Delivery[]): string[] {
+function inboxIds(deliveries: readonly Delivery[]): string[] {
   return deliveries.map(({ inboxId }) => inboxId).filter((id) => id !== undefined);
 }
