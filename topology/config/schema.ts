@@ -67,7 +67,7 @@ const engineSettings = {
   memoryBudget: size
     .refine((bytes) => bytes >= 4 * 2 ** 20, 'expected at least 4MiB')
     .prefault('32MiB')
-    .describe('What all partitions may buffer together, after decompression'),
+    .describe('What all partitions may buffer together, after decompression. Remembered rows take half as much again'),
   retry: keys({ min: timeout.prefault('1s'), max: timeout.prefault('60s') }).describe('Backoff during an outage'),
   retention: keys({ inbox: age.prefault('14d'), deadLetters: age.prefault('30d') }),
   shutdownTimeout: timeout.prefault('25s'),
