@@ -1,6 +1,6 @@
 /** Before each entry: the room that it has, and the length that it uses. */
 const HEADER_BYTES = 4;
-const LONGEST_ENTRY = 2 ** 14;
+export const LONGEST_ENTRY = 2 ** 14;
 /** An entry may grow by this much and keep its place. */
 const SLACK_BYTES = 8;
 const BYTES_PER_SLOT = 96;
@@ -21,6 +21,7 @@ export class TextStore {
   #end = HEADER_BYTES;
   #count = 0;
 
+  /** `capacity` is for the texts. Their index takes an eighth more. */
   constructor(capacity: number) {
     const size = Math.floor(Math.min(capacity, 2 ** 30));
     this.#bytes = Buffer.allocUnsafeSlow(size);

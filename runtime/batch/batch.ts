@@ -2,25 +2,24 @@ import type { Redis } from 'ioredis';
 import { UsageError } from '../../core/errors.ts';
 import { blameHandler, RaceError } from '../../core/failure.ts';
 import { withScans, type Database, type Sql } from '../../core/postgres/database.ts';
+import { allOf } from '../../core/postgres/sql-session.ts';
 import { TimeSlice } from '../../core/time-slice.ts';
-import { byVersion, Delivery } from '../../operators/delivery.ts';
+import { byVersion, type Delivery } from '../../operators/delivery.ts';
 import { isEmpty, writeBatch, type BatchWrites } from '../../sinks/postgres.ts';
-import { findInInbox } from '../../state/inbox/inbox.ts';
 import type { RedisMarks } from '../../state/inbox/redis-marks.ts';
-import type { Overview } from '../../state/overview.ts';
 import { isRecovering } from '../../state/positions/recoveries.ts';
 import type { MemoryUse } from '../../state/tables/row-memory.ts';
 import { findScheduled } from '../../state/timers/timers.ts';
 import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { Outages } from '../../topology/pipe.ts';
-import type { BatchReport, EventResult, StageTime } from '../../topology/report.ts';
+import type { StageTime } from '../../topology/report.ts';
 import { Decider } from './decider.ts';
 import { confirmNoHistory, emptyHistory, findInRedis, readHistory, type History } from './history.ts';
 import { KeyOrder } from './key-order.ts';
-import type { MarkBook } from './mark-book.ts';
 import { NewestOrder, storedEventsOfKeys } from './newest-order.ts';
 import type { Assumptions, Optimism } from './optimism.ts';
 import { prepare } from './prepare.ts';
+import { confirmInbox, noteOverview, summaryOf, type Committed, type Summary } from './summary.ts';
 import { TimerBook } from './timer-book.ts';
 
 export interface Stores {
@@ -45,37 +44,11 @@ export interface BatchOptions {
   readonly positions?: { readonly inRedis: boolean; save(count: number, sql?: Sql): Promise<void> } | undefined;
 }
 
-export interface Committed {
-  /** How many of the deliveries it has handled, from the first on. */
-  readonly count: number;
-  /** It ended early, because it had so much to write. */
-  readonly wasFull: boolean;
-  readonly report: BatchReport;
-  /** Events that began to wait, and must be tried once more now that others can see them. */
-  readonly recheck: readonly Delivery[];
-  /** Whether an event created its aggregate. */
-  readonly created: boolean;
-  /** Whether a stored event stopped waiting. */
-  readonly freed: boolean;
-  readonly overview: Overview | undefined;
-  /** How many duplicates only Postgres knew of. */
-  readonly foundInInbox: number;
-}
-
-/** All that a batch keeps while it waits for its writes. Its rows, events and decisions are garbage by then. */
-interface Summary extends Omit<Committed, 'report' | 'overview' | 'foundInInbox'> {
-  readonly results: EventResult[];
-  readonly inbox: MarkBook;
-  overview: Overview | undefined;
-  foundInInbox: number;
-}
-
 interface Decided {
   readonly writes: BatchWrites;
   readonly summary: Summary;
 }
 
-const ignore = () => {};
 const NO_SQL: Sql = { query: () => Promise.reject(new UsageError('A state with redisOnly must not use sql.')) };
 
 /**
@@ -98,6 +71,7 @@ export class Batch {
   readonly #stored = new Map<string, Delivery>();
   #needsAllLetters = false;
   #hasSaved = false;
+  #lateSave: RaceError | undefined;
   #lapStart = performance.now();
 
   constructor(stores: Stores, pipeline: ActivePipeline, options: BatchOptions) {
@@ -124,7 +98,7 @@ export class Batch {
     const decider = await this.#load(sql, recalled.history, [...deliveries, ...recalled.stored]);
     const { writes, summary } = await this.#decide(decider, deliveries, recalled.history);
     if (decider.letters.lacksLetters) return void (this.#needsAllLetters = true);
-    await confirm(sql, summary);
+    await confirmInbox(sql, summary);
     if (decider.state) await this.#asState(sql, () => decider.state!.save());
     return this.#write(sql, writes, summary);
   }
@@ -135,15 +109,14 @@ export class Batch {
     const history = { ...emptyHistory(), isAssumed: true, seen };
     this.#lap('dedupe');
     return this.#stores.database.transaction(async (sql) => {
-      const confirmed = confirmNoHistory(sql, this.#pipeline, open, overview);
-      // It is awaited with the writes, unless something else fails first.
-      confirmed.catch(ignore);
+      const confirmed = underWay(confirmNoHistory(sql, this.#pipeline, open, overview));
       const memory = this.#options.optimism.memoryIn(overview.epoch, trustsMemory);
       const state = await this.#loadState(this.#untilSaved(sql), open, memory);
       this.#lap('load');
       const decider = Object.assign(new Decider(history, this.#pipeline, deliveries), { state });
       const { writes, summary } = await this.#decide(decider, deliveries, history);
-      const sent = [noteOverview(confirmed, summary), confirm(sql, summary), state?.save()];
+      // The inbox is asked behind the state's checks, so it has the mark of whoever left the rows as they were assumed.
+      const sent = underWay(allOf([state?.save(), confirmInbox(sql, summary), noteOverview(confirmed, summary)]));
       this.#hasSaved = true;
       if (!this.#pipeline.declaration.mayWait) for (const delivery of deliveries) delivery.forgetEvent();
       return this.#write(sql, writes, summary, sent);
@@ -245,31 +218,20 @@ export class Batch {
     if (decider.timers.earliest < Infinity) this.#pipeline.beforeSchedule?.();
     this.#lap('apply');
     const writes = decider.writes();
-    const summary = {
-      count,
-      wasFull: decider.isFull,
-      results: decider.results,
-      inbox: decider.inbox,
-      recheck: decider.waiting.rechecks.map(
-        ({ id, key, delivery }) => new Delivery(this.#pipeline, delivery!.record, { kind: 'waiting', id, key }),
-      ),
-      created: decider.hasCreated,
-      freed: writes.waiting.removed.length > 0,
-      overview: history.overview,
-      foundInInbox: history.foundInInbox,
-    };
-    return { writes, summary };
+    return { writes, summary: summaryOf(this.#pipeline, decider, history, writes, count) };
   }
 
   /** 5. Writes the engine's own tables and the positions, behind the state and what else was `sent`. They commit together. */
-  async #write(sql: Sql, writes: BatchWrites, summary: Summary, sent: readonly unknown[] = []): Promise<Summary> {
+  async #write(sql: Sql, writes: BatchWrites, summary: Summary, sent?: Promise<void>): Promise<Summary> {
     const [pipeline, { positions }] = [this.#pipeline, this.#options];
     const withPositions = positions?.inRedis === false;
     await Promise.all([
-      ...sent,
-      writeBatch(sql, pipeline, writes, withPositions),
+      sent,
+      underWay(writeBatch(sql, pipeline, writes, withPositions)),
       withPositions && positions.save(summary.count, sql),
     ]);
+    // The state may have swallowed it.
+    if (this.#lateSave) throw this.#lateSave;
     // A batch with positions fails on those if the restore has lost any of its partitions' work.
     const mayBeOutdated = !withPositions && writes.outbox.length > 0;
     if (mayBeOutdated && pipeline.withheldBy !== undefined && (await isRecovering(sql, pipeline.withheldBy)))
@@ -291,7 +253,9 @@ export class Batch {
   #untilSaved(sql: Sql): Sql {
     return {
       query: (text, values) =>
-        this.#hasSaved ? Promise.reject(new RaceError('The state has not saved at once')) : sql.query(text, values),
+        this.#hasSaved
+          ? underWay(Promise.reject((this.#lateSave = new RaceError('The state has not saved at once'))))
+          : sql.query(text, values),
     };
   }
 
@@ -306,12 +270,10 @@ export class Batch {
   }
 }
 
-async function noteOverview(found: Promise<Overview>, summary: Summary): Promise<void> {
-  summary.overview = await found;
-}
+const ignore = () => {};
 
-async function confirm(sql: Sql, summary: Summary): Promise<void> {
-  const found = await findInInbox(sql, summary.inbox.unconfirmed);
-  summary.inbox.confirm(found, summary.results);
-  summary.foundInInbox += found.length;
+/** Keeps its failure from ending the process, should something else throw before it is awaited. */
+function underWay<Result>(work: Promise<Result>): Promise<Result> {
+  work.catch(ignore);
+  return work;
 }

@@ -48,6 +48,11 @@ export class Optimism {
     this.#overview = duplicates > MOST_DUPLICATES ? undefined : overview;
   }
 
+  /** A server that has crashed keeps its epoch, and hands out the `ctid` and `xmin` of the writes that it lost again. */
+  forgetRows(): void {
+    this.#memory?.rows.clear();
+  }
+
   /** The boldest assumption takes the blame. */
   failed({ trustsMemory }: Assumptions): void {
     if (trustsMemory) this.#memory?.rows.knowsAll.failed();

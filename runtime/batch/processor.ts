@@ -6,8 +6,9 @@ import type { Delivery } from '../../operators/delivery.ts';
 import { FAILING } from '../../state/waiting/waiting.ts';
 import type { ActivePipeline } from '../../topology/config/config.ts';
 import type { BatchReport } from '../../topology/report.ts';
-import { Batch, type BatchOptions, type Committed, type Stores } from './batch.ts';
+import { Batch, type BatchOptions, type Stores } from './batch.ts';
 import { Optimism } from './optimism.ts';
+import type { Committed } from './summary.ts';
 
 /** How often a batch may fail in each way before it is halved. */
 const TRIES_PER_BATCH = { race: 2, clash: 2, data: 1, timeout: 1, outage: 1 };
@@ -98,14 +99,16 @@ export class Processor {
         continue;
       }
       const kind = classifyFailure(error);
+      const isSlow = kind === 'timeout' && !isLockTimeout(error);
       if (assumptions) optimism.failed(assumptions);
-      if (kind === 'outage' && !(progress.setsAside && mayBeOfOneEvent(error))) throw error;
+      if (kind === 'outage' || isSlow) optimism.forgetRows();
+      if (kind === 'outage' && !((assumptions || progress.setsAside) && mayBeOfOneEvent(error))) throw error;
       this.#logger.debug(
         { topology: pipeline.topology, topic: pipeline.topic, events: part.length, kind },
         'batch rolled back',
       );
-      // Whatever it met may have come from a wrong assumption, so no event is blamed.
-      if (assumptions && (kind !== 'timeout' || isLockTimeout(error))) continue;
+      // Whatever it met may have come from a wrong assumption, so no event is blamed. A slow batch is halved all the same.
+      if (assumptions && !(isSlow && part.length > 1)) continue;
       failures.set(kind, (failures.get(kind) ?? 0) + 1);
       if (failures.get(kind)! < (part.length > 1 ? TRIES_PER_BATCH : TRIES_PER_EVENT)[kind]) continue;
       failures = new Map();

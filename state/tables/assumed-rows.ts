@@ -3,14 +3,16 @@
  * `xmin`, which any write changes. So the statement that updates it, or that locks it if it was only read, finds nothing
  * if another program has been there. A row that was taken for missing is checked by its insert, or looked for last.
  */
-import { RaceError } from '../../core/failure.ts';
+import { asHandler, RaceError } from '../../core/failure.ts';
 import type { Sql } from '../../core/postgres/database.ts';
 import { allOf } from '../../core/postgres/sql-session.ts';
+import { LONGEST_ENTRY } from '../../core/text-store.ts';
 import { sendInParts } from '../row-set.ts';
 import { stampOf, type Catalog } from './catalog.ts';
 import type { AnyRow } from './column.ts';
+import { BY_VERSION, type RowVersion } from './given-rows.ts';
 import type { RowMemory } from './row-memory.ts';
-import { BY_VERSION, type Returning, type RowVersion, type StoredTable } from './stored-table.ts';
+import type { Returning, StoredTable } from './stored-table.ts';
 
 /** These rows are locked in no order, so the batch gives up long before it could be part of a deadlock. */
 const IMPATIENCE = `SET LOCAL lock_timeout = '100ms'`;
@@ -50,8 +52,12 @@ export class AssumedRows {
       ({ columns, condition }) => columns?.length === 1 && columns[0] === key!.name && condition === null,
     );
     const isPlain = catalog.isTable && !catalog.hasOtherChecks && !catalog.hasPolicies && !catalog.triggers;
+    // A cascade that comes back to the table could delete a row that was taken for missing, before it is looked for.
+    const cascadesAt = (end: 'child' | 'parent') =>
+      catalog.foreignKeys.some((link) => link.cascades && link[end].oid === catalog.oid);
     return (
       more.length === 0 &&
+      !(cascadesAt('parent') && cascadesAt('child')) &&
       isUnique &&
       isPlain &&
       catalog.showsVersions &&
@@ -73,11 +79,12 @@ export class AssumedRows {
   ): readonly string[] | undefined {
     const known: Fields[] = [];
     const unknown = keys.filter((key) => {
+      if (!trust) this.#memory.forget(key);
       const fields = trust ? fieldsOf(this.#memory.recall(key) ?? '') : undefined;
       return fields?.[0] !== key || !known.push(fields);
     });
     if (!unknown.every(isPlain)) return undefined;
-    for (const fields of known) add(this.#rowOf(fields));
+    asHandler(() => known.forEach((fields) => add(this.#rowOf(fields))));
     const areMissing = trust && unknown.length > 0 && this.#memory.knowsAll.allows();
     for (const key of unknown) (areMissing ? this.#missing : this.#read).add(key);
     this.#isAssuming = areMissing || this.#versions.size > 0;
@@ -108,7 +115,6 @@ export class AssumedRows {
   /** Checks and remembers what the writes have not. Behind their locks, the table's definition cannot change until the commit. */
   async confirm(): Promise<void> {
     const [table, sql] = [this.#table, this.#sql];
-    for (const key of this.#read) this.#memory.forget(key);
     const remembered = rememberRows(table, sql, [...this.#read], this.returning);
     if (!this.#isAssuming) return remembered;
     return allOf([
@@ -136,7 +142,7 @@ function returningTo(memory: RowMemory, { columns, key }: StoredTable, stamp: st
   const values = columns.filter((column) => column !== key.columns[0]).map(({ quoted }) => quoted);
   return {
     each: `ROW(${[key.names, 'ctid', 'xmin', ...values].map((name) => `stored.${name}`).join(', ')})::text`,
-    all: `string_agg(returned, '${BETWEEN_ROWS}')`,
+    all: `string_agg(returned, '${BETWEEN_ROWS}') FILTER (WHERE octet_length(returned) <= ${LONGEST_ENTRY})`,
     take(text) {
       for (const row of text.split(BETWEEN_ROWS)) memory.remember(stamp, fieldsOf(row, 1)[0]!, row);
     },

@@ -5,8 +5,9 @@ import { AssumedRows } from './assumed-rows.ts';
 import { stampOf, type Catalog } from './catalog.ts';
 import { textOf, type AnyRow, type Cell } from './column.ts';
 import { Constraints } from './constraints.ts';
+import type { Cells } from './given-rows.ts';
 import type { MemoryUse } from './row-memory.ts';
-import type { Cells, StoredTable } from './stored-table.ts';
+import type { StoredTable } from './stored-table.ts';
 import { USUAL_SPELLINGS } from './value-text.ts';
 
 /** A state of a row, which no rule can change in place. */

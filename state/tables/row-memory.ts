@@ -27,7 +27,7 @@ export class RowMemory {
 
   /** Whether it serves a batch of so many keys, on the table as `stamp` defines it. */
   serves(stamp: string | null, keys: number): boolean {
-    if (stamp !== this.#stamp) this.#clear();
+    if (stamp !== this.#stamp) this.clear();
     this.#stamp = stamp;
     this.#rest = Math.max(0, this.#rest - keys);
     return this.#rest === 0;
@@ -44,14 +44,14 @@ export class RowMemory {
     this.#written++;
     if ((this.#rows ??= new TextStore(this.#capacity)).set(key, row)) return;
     if (this.#recalled < this.#written / 2) [this.#rest, this.#rows] = [REST_FACTOR * this.#written, undefined];
-    this.#clear();
+    this.clear();
   }
 
   forget(key: string): void {
     this.#rows?.delete(key);
   }
 
-  #clear(): void {
+  clear(): void {
     if (this.#written > 0) this.knowsAll.failed();
     this.#rows?.clear();
     [this.#written, this.#recalled] = [0, 0];

@@ -1,42 +1,17 @@
-import pg from 'pg';
 import type { Sql } from '../../core/postgres/database.ts';
 import { allOf, rowCountOf } from '../../core/postgres/sql-session.ts';
 import { UsageError } from '../../core/errors.ts';
 import { asHandler, isPostgresError, RefusalError } from '../../core/failure.ts';
 import { counted } from '../../core/text.ts';
 import { readCatalog, type Catalog } from './catalog.ts';
-import { Column, quoteName, textOf, type AnyRow, type Cell, type Columns } from './column.ts';
+import { Column, quoteName, type AnyRow, type Cell, type Columns } from './column.ts';
+import { flagsOf, GivenRows, type Cells } from './given-rows.ts';
 import { inParts, sendInParts } from '../row-set.ts';
 import { isText, TableKey } from './table-key.ts';
-import { textArray } from '../text-array.ts';
 import { canonicalOf } from './value-text.ts';
 
 /** Each set of changed columns takes a statement of its own. Beyond this many, one that names all columns serves. */
 const MOST_UPDATES = 8;
-
-/** A row's values in the order of `StoredTable.columns`. One that is undefined stays as it is, or takes its default. */
-export interface Cells {
-  readonly key: string | null;
-  readonly cells: readonly Cell[];
-  /** If given, an update finds the row by this, and only if it is still so. */
-  readonly version?: RowVersion | undefined;
-}
-
-export interface RowVersion {
-  readonly ctid: string;
-  readonly xmin: string;
-}
-
-/** Finds rows as `TableKey` does. */
-export const BY_VERSION = {
-  typing: '',
-  given: 'unnest($1::text[])::tid AS place, unnest($2::text[])::xid AS writer',
-  match: 'stored.ctid = given.place AND stored.xmin = given.writer',
-  parameters: (versions: readonly RowVersion[]) => [
-    textArray(versions.map(({ ctid }) => ctid)),
-    textArray(versions.map(({ xmin }) => xmin)),
-  ],
-};
 
 /** Makes a statement return one `text` for all the rows that it writes, which `take` gets. */
 export interface Returning {
@@ -65,6 +40,7 @@ export class StoredTable {
   readonly #valuePlaces: readonly number[];
   readonly #copiesIdentity: boolean;
   readonly #selected: string;
+  readonly #given: GivenRows;
   readonly #updates = new Set<string>();
 
   /** With `copiesIdentity`, a new row brings the values of its identity columns along. */
@@ -76,6 +52,7 @@ export class StoredTable {
     if (key.length === 0 || keyColumns.some(({ isArray, base }) => isArray || base === 'json'))
       throw new UsageError(`The key of ${name} must be one or more columns, and none of them an array or json.`);
     this.key = new TableKey(this.quoted, keyColumns);
+    this.#given = new GivenRows(this.quoted, this.columns, this.key);
     this.#keyPlaces = keyColumns.map((column) => this.columns.indexOf(column));
     this.#valuePlaces = [...this.columns.keys()].filter((index) => !this.#keyPlaces.includes(index));
     this.#copiesIdentity = copiesIdentity;
@@ -148,18 +125,10 @@ export class StoredTable {
 
   /** How many of these rows are stored with the same values. */
   async countAlike(sql: Sql, rows: readonly Cells[], places = this.#valuePlaces): Promise<number> {
-    const alike = places.map((index) => {
-      const column = this.columns[index]!;
-      const [stored, text] = [`stored.${column.quoted}::${column.type}`, `given.value${index}`];
-      const [left, right] = [stored, `${text}::${column.type}`];
-      // Not every type has an equality, and a rule must not count on digits that a `real` has dropped.
-      const pair = { numeric: [left, right], real: [`${left}::text::float8`, `${text}::float8`] }[column.type];
-      return ` AND (${(pair ?? [`${left}::text`, `${right}::text`]).join(' IS NOT DISTINCT FROM ')} OR ${readsAlike(column, stored, text)})`;
-    });
-    const statement = `${this.key.typing} SELECT count(*)::int FROM ${this.#given(places)}
-      WHERE EXISTS (SELECT FROM ${this.quoted} AS stored WHERE ${this.key.match}${alike.join('')})`;
+    const statement = `${this.key.typing} SELECT count(*)::int FROM ${this.#given.subquery(places)}
+      WHERE EXISTS (SELECT FROM ${this.quoted} AS stored WHERE ${this.key.match}${this.#given.areAlike(places)})`;
     const counts = await sendInParts<Cells, { count: number }>(sql, statement, rows, (part) =>
-      this.#parameters(part, places),
+      this.#given.parameters(part, places),
     );
     return counts.reduce((sum, { count }) => sum + count, 0);
   }
@@ -187,8 +156,8 @@ export class StoredTable {
       const columns = places.map((index) => this.columns[index]!);
       const arrays = columns.map((column, index) => `${column.unnest(index + 1)} AS ${column.quoted}`);
       const statement = `INSERT INTO ${this.quoted} AS stored (${columns.map(({ quoted }) => quoted).join(', ')}) OVERRIDING SYSTEM VALUE
-        SELECT ${columns.map((column) => this.#cast(column, column.quoted)).join(', ')} FROM (SELECT ${arrays.join(', ')}) AS given`;
-      return this.#write(sql, statement, run.rows, (part) => this.#arraysOf(part, places), returning);
+        SELECT ${columns.map((column) => this.#given.cast(column, column.quoted)).join(', ')} FROM (SELECT ${arrays.join(', ')}) AS given`;
+      return this.#write(sql, statement, run.rows, (part) => this.#given.arraysOf(part, places), returning);
     });
     return allOf(sent);
   }
@@ -209,23 +178,14 @@ export class StoredTable {
     if (changed.length === 0) return;
     if (this.#updates.size < MOST_UPDATES) this.#updates.add(changed.join());
     const written = this.#updates.has(changed.join()) ? changed : all;
-    const statement = this.#updateOf(written, changes[0]!.version !== undefined);
-    const parametersOf = (part: readonly Cells[]) => [
-      ...this.#parameters(part, written),
-      // Where an array is too short, `unnest` yields nulls.
-      textArray(
-        part.some(({ cells }) => written.some((index) => cells[index] === undefined))
-          ? part.map(({ cells }) => flagsOf(cells))
-          : [],
-      ),
-    ];
-    return this.#write(sql, statement, changes, parametersOf, returning);
+    const statement = this.#given.update(written, changes[0]!.version !== undefined);
+    return this.#write(sql, statement, changes, (part) => this.#given.parametersOfUpdate(part, written), returning);
   }
 
   async delete(sql: Sql, keys: readonly string[]): Promise<void> {
-    const statement = `${this.key.typing} DELETE FROM ${this.quoted} AS stored USING ${this.#given([])} WHERE ${this.key.match}`;
+    const statement = `${this.key.typing} DELETE FROM ${this.quoted} AS stored USING ${this.#given.subquery([])} WHERE ${this.key.match}`;
     const rows = keys.map((key) => ({ key, cells: [] }));
-    return this.#write(sql, statement, rows, (part) => this.#parameters(part, []));
+    return this.#write(sql, statement, rows, (part) => this.#given.parameters(part, []));
   }
 
   column(name: string): Column {
@@ -294,42 +254,6 @@ export class StoredTable {
     });
   }
 
-  /** A subquery with the keys, and with the values at `places` as `value0` and so on. */
-  #given(places: readonly number[], moreTexts: readonly string[] = [], byVersion = false): string {
-    const first = (byVersion ? 2 : this.key.columns.length) + 1;
-    const arrays = [
-      ...places.map((index, position) => `${this.columns[index]!.unnest(first + position)} AS value${index}`),
-      ...moreTexts.map((alias, position) => `unnest($${first + places.length + position}::text[]) AS ${alias}`),
-    ];
-    return `(SELECT ${[(byVersion ? BY_VERSION : this.key).given, ...arrays].join(', ')}) AS given`;
-  }
-
-  #parameters(rows: readonly Cells[], places: readonly number[]): unknown[] {
-    const finding = rows[0]?.version
-      ? BY_VERSION.parameters(rows.map(({ version }) => version!))
-      : asHandler(() => this.key.parameters(rows.map(({ key }) => key)));
-    return [...finding, ...this.#arraysOf(rows, places)];
-  }
-
-  #arraysOf(rows: readonly Cells[], places: readonly number[]): unknown[] {
-    return places.map((index, position) => {
-      const isEmpty = position > 0 && rows.every(({ cells }) => (cells[index] ?? null) === null);
-      return this.columns[index]!.arrayOf(isEmpty ? [] : rows.map(({ cells }) => textOf(cells[index])));
-    });
-  }
-
-  #updateOf(written: readonly number[], byVersion: boolean): string {
-    const { typing, match } = byVersion ? BY_VERSION : this.key;
-    const assignments = written.map((index) => {
-      const column = this.columns[index]!;
-      const [stored, text] = [`stored.${column.quoted}::${column.type}`, `given.value${index}`];
-      const stays = `given.flags LIKE '${'_'.repeat(index)}-%' OR ${readsAlike(column, stored, text)}`;
-      return `${column.quoted} = CASE WHEN ${stays} THEN ${stored} ELSE ${this.#cast(column, text)} END`;
-    });
-    return `${typing} UPDATE ${this.quoted} AS stored SET ${assignments.join(', ')}
-      FROM ${this.#given(written, ['flags'], byVersion)} WHERE ${match}`;
-  }
-
   #compare(a: Cells, b: Cells): number {
     for (const index of this.#keyPlaces) {
       const [left, right] = [a.cells[index] as string, b.cells[index] as string];
@@ -337,15 +261,6 @@ export class StoredTable {
       if (left > right) return 1;
     }
     return 0;
-  }
-
-  /** In a column that cannot hold SQL's NULL, null is JSON's. */
-  #cast({ name, type, isJson, isNullable }: Column, text: string): string {
-    if (!isJson || isNullable) return `${text}::${type}`;
-    const [table, column] = [this.quoted, name].map(pg.escapeLiteral);
-    return `coalesce(${text}, (
-      SELECT 'null' FROM pg_attribute WHERE attrelid = ${table}::regclass AND attname = ${column} AND attnotnull
-    ))::${type}`;
   }
 
   #parse<Row extends AnyRow>(rows: Row[]): Row[] {
@@ -356,21 +271,4 @@ export class StoredTable {
     }
     return rows;
   }
-}
-
-/** One sign for each value: `-` if it stays. */
-function flagsOf(cells: readonly Cell[]): string {
-  let flags = '';
-  for (const cell of cells) flags += cell === undefined ? '-' : '+';
-  return flags;
-}
-
-/** Whether JavaScript cannot tell the stored value from the given one. The stored one then says more, and stays. */
-function readsAlike({ type }: Column, stored: string, text: string): string {
-  if (type === 'timestamptz')
-    return `(${stored} <> ${stored}::timestamptz(3) AND ${text} LIKE '%Z%'
-      AND date_trunc('milliseconds', ${stored}) = ${text}::timestamptz)`;
-  if (type === 'json') return `(${text} IS NULL AND json_typeof(${stored}) = 'null')`;
-  if (type !== 'jsonb') return 'false';
-  return `(jsonb_typeof(${stored}) IN ('null', 'number') AND ${stored} = coalesce(${text}, 'null')::jsonb)`;
 }
