@@ -172,8 +172,9 @@ test.each([
 });
 
 test('G7: a batch that is the victim of a deadlock is read again, and loses no write', async () => {
-  const [{ batch, db, logs }] = await startEngines(1, { topologies: [ledger] });
-  await batch(['a', 'b', 'c'].map((Id) => opened({ Id })));
+  // A batch that remembered the rows would give up before the circle closes.
+  const [opener, { batch, db, logs }] = await startEngines(2, { topologies: [ledger] });
+  await opener.batch(['a', 'b', 'c'].map((Id) => opened({ Id })));
   await db.rows(`ALTER DATABASE ${db.name} SET deadlock_timeout = '1h'`);
   const credit = (id: string) => `UPDATE accounts SET balance = balance + 100 WHERE id = '${id}'`;
   const [delay, admin] = [await begin(db, credit('b')), await begin(db, credit('c'))];

@@ -1,6 +1,7 @@
 import { classifyFailure } from '../../core/failure.ts';
 import { Database } from '../../core/postgres/database.ts';
 import type { State } from '../../state/state.ts';
+import type { MemoryUse } from '../../state/tables/row-memory.ts';
 import { createDatabase } from '../support/database.ts';
 
 const PATIENT = { connectTimeout: 60_000, statementTimeout: 60_000, idleTransactionTimeout: 60_000 };
@@ -35,10 +36,11 @@ export function runBatch(
   state: State<any, any, any>,
   given: readonly (string | object)[],
   rule: (view: any, event: any) => unknown = () => undefined,
+  memory?: MemoryUse,
 ): Promise<any[]> {
   const events = given.map((event) => (typeof event === 'string' ? { key: event } : event));
   return database.transaction(async (sql) => {
-    const loaded = await state.load(events, { sql, redis: undefined });
+    const loaded = await state.load(events, { sql, redis: undefined, memory });
     const seen = events.map((event) => {
       const view = loaded.read(event);
       const change = rule(view, event);

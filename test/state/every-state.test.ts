@@ -121,3 +121,26 @@ test('a state that nothing judges is never written, and unrelated events share t
   ]);
   expect(await db.count('items WHERE n = 4')).toBe(50);
 });
+
+test('a CHECK judges a state that is never written, in the collation of its column, and lets a null pass', async () => {
+  await db.rows(`DROP SCHEMA public CASCADE; CREATE SCHEMA public;
+    CREATE TABLE items (id integer PRIMARY KEY, n integer, other integer, extra integer,
+      login text COLLATE "und-x-icu" CHECK (login < 'B') CHECK (login <> 'ab' OR n > 0),
+      plain text COLLATE "C" CHECK (plain < 'a'));
+    INSERT INTO items (id, n) VALUES (1, 0)`);
+  const state = table({ name: 'items', key: 'id', columns: { ...columns, plain: 'text?' } });
+  const eventsVia = (fields) => [fields, { login: 'A', plain: 'A', n: 0 }].map((each) => ({ key: '1', fields: each }));
+  const rule = (item, { fields }) => ({ ...item, ...fields });
+
+  // By bytes, `a` comes after `B`, and in any language before it.
+  for (const fields of [{ login: 'a' }, { plain: 'B' }, { login: null }, { login: 'ab', n: 1 }]) {
+    await db.rows(`UPDATE items SET login = 'A', plain = 'A'`);
+    const before = await db.rows('SELECT ctid FROM items');
+    await runBatch(database, state, eventsVia(fields), rule);
+    expect(await db.rows('SELECT ctid FROM items')).toEqual(before);
+  }
+  for (const fields of [{ login: 'c' }, { plain: 'b' }, { login: 'ab' }]) {
+    await expect(runBatch(database, state, eventsVia(fields), rule)).rejects.toThrow('transactions of their own');
+    expect(await settle(database, state, eventsVia(fields), rule)).toEqual(['refused', expect.anything()]);
+  }
+});

@@ -2,6 +2,7 @@ import * as fc from 'fast-check';
 import type { Database } from '../../core/postgres/database.ts';
 import { openEmbeddedDatabase } from '../../core/postgres/embedded-database.ts';
 import { table } from '../../index.ts';
+import { RowMemory } from '../../state/tables/row-memory.ts';
 import { startPgBouncer } from '../services/pgbouncer.ts';
 import { connect, databaseWith, ODD_SETTINGS, runBatch } from './batches.ts';
 
@@ -110,6 +111,45 @@ describe.each(['Postgres', 'PgBouncer', 'PGlite'])('G15 on %s with odd settings'
   });
   const spelled = (where: string) =>
     database.query(`SELECT ${TYPES.map((type) => `"${type}"::text`).join()} FROM things WHERE ${where} ORDER BY id`);
+
+  test('a remembered row is just what a read gives', async () => {
+    const texts = ['"', '""', ' " ', '\\', '\\"', ',', '(', ')', '(,)', ' ', '") " ("', ...AWKWARD.text];
+    const values = {
+      ...AWKWARD,
+      text: texts,
+      timestamp: ['2026-03-01 09:00:00.123456', 'infinity'],
+      mood: ['so, "so"'],
+    };
+    // An array of an enum is never remembered.
+    const types = [...TYPES.filter((type) => type !== 'mood[]'), 'timestamp', 'timestamp[]'];
+    const declared = Object.fromEntries(types.map((type) => [type, columns[type] ?? `${type}?`]));
+    const kept = table({ name: 'kept', key: 'id', columns: { ...(declared as {}), id: 'text' } });
+    await database.query(`CREATE TABLE kept (id text PRIMARY KEY, ${types.map((type) => `"${type}" ${type}`).join()})`);
+    const casts = types.map((type, index) => `$${index + 2}::text${type.endsWith('[]') ? '[]' : ''}::${type}`);
+    for (const [index, id] of texts.entries()) {
+      const row = types.map((type) => {
+        const own = [...values[type.replace('[]', '')], null];
+        if (index === 0) return null;
+        return type.endsWith('[]') ? own.slice((index - 1) % (own.length + 1)) : own[(index - 1) % own.length];
+      });
+      await database.query(`INSERT INTO kept VALUES ($1, ${casts.join()})`, [id, ...row]);
+    }
+
+    const rows = new RowMemory(2 ** 20);
+    const read = await runBatch(database, kept, texts, undefined, { rows, trust: false });
+    expect(read.map(({ id }) => id)).toEqual(texts);
+    expect(texts.filter((id) => !rows.recall(id))).toEqual([]);
+    expect(await runBatch(database, kept, texts, undefined, { rows, trust: true })).toEqual(read);
+
+    await runBatch(database, kept, texts, (row) => ({ ...row, text: `${row.text}"` }), { rows, trust: true });
+    const written = await runBatch(database, kept, texts);
+    expect(await runBatch(database, kept, texts, undefined, { rows, trust: true })).toEqual(written);
+
+    // A row that has outgrown the memory fails one batch, and is read from then on.
+    await runBatch(database, kept, [','], (row) => ({ ...row, text: 'x'.repeat(20_000) }), { rows, trust: true });
+    await runBatch(database, kept, [','], undefined, { rows, trust: false });
+    expect(rows.recall(',')).toBeUndefined();
+  });
 
   test('any value of any type comes back as it was inserted or updated', async () => {
     const fields = Object.entries(ANY).flatMap(([type, value]: [string, fc.Arbitrary<unknown>]) => [
