@@ -53,13 +53,15 @@ export interface OutboundRecord {
   readonly headers: readonly (readonly [name: string, value: Buffer | string | null])[];
   /** Milliseconds since the Unix epoch; the time of sending by default. */
   readonly timestamp?: number;
-  /** The same headers and value, where they can be copied without becoming text first. */
+  /** The same key, headers and value, where they can be copied without becoming text first. */
   readonly stored?: StoredContent;
 }
 
-/** Places in UTF-8 text that has the headers as a JSON list of pairs, one more byte, and then the value. */
+/** Places in UTF-8 text that has the key, then the headers as a JSON list of pairs, one more byte, and the value. */
 export interface StoredContent {
   readonly bytes: Buffer;
+  readonly keyStart: number;
+  readonly keyEnd: number;
   readonly headersStart: number;
   readonly valueStart: number;
   readonly end: number;

@@ -17,7 +17,7 @@ if (major < 22 || major === 23 || (major === 22 && minor < 22)) {
 function boundHeap(): void {
   const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
   if (process.platform === 'win32' || process.send || /semi.space.size/.test(given)) return;
-  const flags = ['--max-semi-space-size=16', '--heap-growing-percent=100', '--no-allocation-site-pretenuring'];
+  const flags = ['--max-semi-space-size=16', '--heap-growing-percent=100', '--no-allocation-site-pretenuring', '--no-parallel-scavenge'];
   process.execve?.(
     process.execPath,
     [process.execPath, ...flags, ...process.execArgv, ...process.argv.slice(1)],

@@ -7,7 +7,7 @@ import { encodeBatch, type Compression } from '../kafka/records/encode-batch.ts'
 import { hasCode, KafkaError, throughMoves } from '../kafka/client/kafka-error.ts';
 import type { ClusterMetadata } from '../kafka/client/metadata.ts';
 import { listOffsets } from '../kafka/client/offsets.ts';
-import { partitionOf, type Partitioner } from '../kafka/produce/partition-of.ts';
+import { partitionOf, partitionOfKeyIn, type Partitioner } from '../kafka/produce/partition-of.ts';
 import { PRODUCE } from '../kafka/produce/produce-request.ts';
 import { BATCH_LIFETIME_MS, Sequences, type Turn } from '../kafka/produce/sequences.ts';
 import { RecordTooLargeError, type OnDurable, type Publisher } from './publisher.ts';
@@ -85,7 +85,10 @@ export class KafkaPublisher implements Publisher {
   #distribute(records: readonly OutboundRecord[], count: number, onDurable?: OnDurable): Queue[] {
     const { partitioner, maxRecordBytes: batchBytes } = this.#options;
     const keyless = Math.floor(Math.random() * count);
-    const groups = Map.groupBy(records, ({ key }) => (key === null ? keyless : partitionOf(key, count, partitioner)));
+    const groups = Map.groupBy(records, (record) => {
+      if (record.stored) return partitionOfKeyIn(record.stored, count, partitioner);
+      return record.key === null ? keyless : partitionOf(record.key, count, partitioner);
+    });
     return [...groups].map(([partition, queued]) => ({ partition, records: queued, batchBytes, onDurable }));
   }
 

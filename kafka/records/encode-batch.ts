@@ -76,30 +76,32 @@ export function encodeBatch(
 // Each writer takes the position to write at, and returns the position after what it wrote.
 
 function writeRecord(start: number, record: OutboundRecord, timeDelta: number, index: number): number {
-  const { key, stored } = record;
+  const { stored } = record;
   const body = start + 2;
-  reserve(body + mostBytes(key, null, []));
+  reserve(body + 3 * LONGEST_VARINT);
   let at = writeVarint(body, 0); // Attributes
   at = writeVarint(writeVarint(at, timeDelta), index);
-  at = writeField(at, key);
   return prefixLength(start, body, (stored && writeStored(at, stored)) ?? writeContent(at, record));
 }
 
-function writeContent(start: number, { value, headers }: OutboundRecord): number {
-  reserve(start + mostBytes(null, value, headers));
-  let at = writeVarint(writeField(start, value), headers.length);
+function writeContent(start: number, { key, value, headers }: OutboundRecord): number {
+  reserve(start + mostBytes(key, value, headers));
+  let at = writeVarint(writeField(writeField(start, key), value), headers.length);
   for (const header of headers) at = writeField(writeField(at, header[0]), header[1]);
   return at;
 }
 
 /** Returns nothing if the headers need a real parser: for an escape, or a value that is no string. */
-function writeStored(start: number, { bytes, headersStart, valueStart, end }: StoredContent): number | undefined {
+function writeStored(start: number, stored: StoredContent): number | undefined {
+  const { bytes, keyStart, keyEnd, headersStart, valueStart, end } = stored;
   // The quotes and the comma around a text leave room for its length.
-  reserve(start + end - headersStart + 3 * LONGEST_VARINT);
+  reserve(start + end - keyStart + 4 * LONGEST_VARINT);
   const out = scratch;
-  const countAt = writeVarint(start, end - valueStart) + end - valueStart;
+  let at = writeVarint(start, keyEnd - keyStart);
+  for (let from = keyStart; from < keyEnd; from++) out[at++] = bytes[from]!;
+  const countAt = writeVarint(at, end - valueStart) + end - valueStart;
   bytes.copy(out, countAt - (end - valueStart), valueStart, end);
-  let at = countAt + 1;
+  at = countAt + 1;
   let texts = 0;
   for (let from = headersStart; from < valueStart - 1; from++) {
     let byte = bytes[from]!;

@@ -40,6 +40,7 @@ const FIRST_CAPACITY = 2 ** 14;
 const BYTES = 'base64:';
 const TAB = 9;
 const NEW_LINE = 10;
+const BACKSLASH = 0x5c;
 
 /** Packs events as they come: their bytes are far less work for the garbage collector than their many pieces. */
 export class Bundler {
@@ -122,43 +123,56 @@ function unsentLetter(bundle: string, line: string): UnsentRecord {
 }
 
 /** Its parts are read from the line when they are needed, so that they are garbage before the broker has answered. */
-class UnsentEvent implements UnsentRecord {
+class UnsentEvent implements UnsentRecord, StoredContent {
   readonly bundle: string;
-  readonly deadLetter = false;
-  readonly key: string;
-  readonly #lines: Buffer;
-  readonly #start: number;
-  readonly #keyEnd: number;
-  readonly #headersEnd: number;
-  readonly #end: number;
+  readonly bytes: Buffer;
+  readonly keyStart: number;
+  readonly keyEnd: number;
+  readonly valueStart: number;
+  readonly end: number;
+  readonly #hasEscapes: boolean;
 
   constructor(bundle: string, lines: Buffer, start: number, end: number) {
+    let tab = start;
+    let hasEscapes = false;
+    for (; tab < end && lines[tab] !== TAB; tab++) hasEscapes ||= lines[tab] === BACKSLASH;
     this.bundle = bundle;
-    this.#lines = lines;
-    this.#start = start;
-    this.#keyEnd = lines.indexOf(TAB, start);
-    this.#headersEnd = lines.indexOf(TAB, this.#keyEnd + 1);
-    this.#end = end;
-    const key = lines.toString('utf8', start + 1, this.#keyEnd - 1);
-    this.key = key.includes('\\') ? (JSON.parse(`"${key}"`) as string) : key;
+    this.bytes = lines;
+    this.keyStart = start + 1;
+    this.keyEnd = tab - 1;
+    this.valueStart = lines.indexOf(TAB, tab + 1) + 1;
+    this.end = end;
+    this.#hasEscapes = hasEscapes;
+  }
+
+  get deadLetter(): boolean {
+    return false;
+  }
+
+  get headersStart(): number {
+    return this.keyEnd + 2;
   }
 
   get line(): string {
-    return this.#lines.toString('utf8', this.#start, this.#end);
+    return this.bytes.toString('utf8', this.keyStart - 1, this.end);
+  }
+
+  get key(): string {
+    const key = this.bytes.toString('utf8', this.keyStart, this.keyEnd);
+    return this.#hasEscapes ? (JSON.parse(`"${key}"`) as string) : key;
   }
 
   get headers(): [string, string][] {
-    return JSON.parse(this.#lines.toString('utf8', this.#keyEnd + 1, this.#headersEnd)) as [string, string][];
+    return JSON.parse(this.bytes.toString('utf8', this.headersStart, this.valueStart - 1)) as [string, string][];
   }
 
   get value(): string | Buffer | null {
-    const text = this.#lines.toString('utf8', this.#headersEnd + 1, this.#end);
+    const text = this.bytes.toString('utf8', this.valueStart, this.end);
     return text.startsWith(BYTES) ? Buffer.from(text.slice(BYTES.length), 'base64') : text || null;
   }
 
   get stored(): StoredContent | undefined {
-    const [bytes, valueStart, end] = [this.#lines, this.#headersEnd + 1, this.#end];
-    const isJson = valueStart < end && bytes[valueStart] !== BYTES.charCodeAt(0);
-    return isJson ? { bytes, headersStart: this.#keyEnd + 1, valueStart, end } : undefined;
+    const isJson = this.valueStart < this.end && this.bytes[this.valueStart] !== BYTES.charCodeAt(0);
+    return isJson && !this.#hasEscapes ? this : undefined;
   }
 }
