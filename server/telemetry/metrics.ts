@@ -1,7 +1,8 @@
 import { Gauge, Registry } from 'prom-client';
 import type { Logger } from '../../core/logger.ts';
+import { copyOf } from '../../core/record.ts';
 import type { Engine } from '../../runtime/engine.ts';
-import type { BatchReport } from '../../topology/report.ts';
+import type { BatchReport, EventResult } from '../../topology/report.ts';
 import type { Worker } from '../../runtime/worker.ts';
 import { backlogMetrics } from './backlog-metrics.ts';
 import { batchMetrics } from './batch-metrics.ts';
@@ -27,6 +28,8 @@ export function startMetrics(worker: Worker, probes: Probes): () => Promise<stri
   return scraper(registry, engine.logger);
 }
 
+const withPlainRecord = (result: EventResult): EventResult => ({ ...result, record: copyOf(result.record) });
+
 /** A fault in a topology's own metrics must not end the worker. */
 function topologyMetrics(registry: Registry, { config, database, logger }: Engine): (batch: BatchReport) => void {
   const counters = new Map(
@@ -37,7 +40,7 @@ function topologyMetrics(registry: Registry, { config, database, logger }: Engin
   );
   return (batch) => {
     try {
-      counters.get(batch.topology)?.(batch);
+      counters.get(batch.topology)?.({ ...batch, results: batch.results.map(withPlainRecord) });
     } catch (err) {
       logger.error({ topology: batch.topology, err }, "a topology's metrics threw");
     }
