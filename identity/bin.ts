@@ -17,7 +17,16 @@ if (major < 22 || major === 23 || (major === 22 && minor < 22)) {
 function boundHeap(): void {
   const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ');
   if (process.platform === 'win32' || process.send || /semi.space.size/.test(given)) return;
-  const flags = ['--max-semi-space-size=16', '--heap-growing-percent=100', '--no-allocation-site-pretenuring', '--no-parallel-scavenge'];
+  const flags = [
+    // Most of a batch's objects then die before a collection has copied them twice.
+    '--max-semi-space-size=32',
+    '--minor-gc-task-trigger=95',
+    // They outlive one collection, which V8 would take for a sign that they last.
+    '--no-allocation-site-pretenuring',
+    '--heap-growing-percent=50',
+    // Dead buffers could otherwise pile up to 64 MB. Only this V8 is known to have the flag, and an unknown one is fatal.
+    ...(process.versions.v8.startsWith('13.') ? ['--external-memory-accounted-in-global-limit'] : []),
+  ];
   process.execve?.(
     process.execPath,
     [process.execPath, ...flags, ...process.execArgv, ...process.argv.slice(1)],
