@@ -1,7 +1,7 @@
 import type pg from 'pg';
 import type { Sql } from '../../core/postgres/database.ts';
 import { SplitError } from '../../core/failure.ts';
-import { sendInParts } from '../row-set.ts';
+import { inParts } from '../row-set.ts';
 import { textArray } from '../text-array.ts';
 import type { Catalog, FoundColumn, UniqueIndex } from './catalog.ts';
 import { textOf, type Cell } from './column.ts';
@@ -109,10 +109,14 @@ export class Constraints {
     const arrays = this.#checked.map((_, index) => `unnest($${index + 1}::text[]) AS value${index}`);
     const statement = `SELECT FROM (SELECT ${columns.join(', ')} FROM (SELECT ${arrays.join(', ')}) AS given) AS passed
       WHERE ${this.#checks.map((condition) => `NOT (${condition})`).join(' OR ')} LIMIT 1`;
-    const refused = await sendInParts(sql, statement, this.#passedOver, (part) =>
-      this.#checked.map((place) => textArray(part.map((cells) => textOf(cells[place])))),
+    // Nothing here waits, so that the states are garbage while Postgres judges them.
+    const answers = inParts(this.#passedOver).map((part) =>
+      sql.query(
+        statement,
+        this.#checked.map((place) => textArray(part.map((cells) => textOf(cells[place])))),
+      ),
     );
-    if (refused.length > 0) throw new SplitError();
+    return Promise.all(answers).then(splitIfAny);
   }
 
   /** Postgres does not say which column's type has refused a value. Only a doubtful one can have. */
@@ -135,4 +139,8 @@ export class Constraints {
     if (before && Object.is(cell, before.cells[index])) return false;
     return cell === null ? this.found[index]?.isNotNull !== false : cell === undefined || !this.#stores[index]?.(cell);
   }
+}
+
+function splitIfAny(refused: readonly unknown[][]): void {
+  if (refused.some(({ length }) => length > 0)) throw new SplitError();
 }
