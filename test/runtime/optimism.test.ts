@@ -101,7 +101,7 @@ describe('G3, G7: any history', () => {
   const often = (weights: Record<string, number>) =>
     Object.entries(weights).flatMap(([name, weight]) => Array<string>(weight).fill(name));
   const KINDS = often({ add: 12, set: 8, look: 6, close: 3, take: 1, repeat: 3, 'top up': 1, open: 1, overdo: 1 });
-  const WRITES = often({ none: 8, update: 1, delete: 1, insert: 1, 'update during': 1, 'delete during': 1 });
+  const WRITES = often({ none: 8, update: 1, delete: 1, insert: 3, 'update during': 1, 'delete during': 1 });
   const OTHERS = {
     update: (id) => `UPDATE accounts SET total = total + 10 WHERE id = '${id}'`,
     delete: (id) => `DELETE FROM accounts WHERE id = '${id}'`,
@@ -122,7 +122,11 @@ describe('G3, G7: any history', () => {
         return all.at(-1)!;
       });
       const [verb, during] = random.pick(WRITES).split(' ');
-      return { events, write: OTHERS[verb]?.(keyOf(random.below(4))), isDuring: during !== undefined };
+      return {
+        events,
+        write: OTHERS[verb]?.(keyOf(verb === 'insert' ? 3 : random.below(4))),
+        isDuring: during !== undefined,
+      };
     });
   }
 
@@ -216,11 +220,14 @@ describe('G7: a remembered row', () => {
     // The row of b, which the same transaction wrote, moves up.
     await db.rows('VACUUM FULL accounts');
     expect(await run(order('add', 'a', 7))).toEqual({ outcomes: ['created'], ways: AGAIN });
-    await db.rows(`DELETE FROM accounts WHERE id = 'a'`);
-    await db.rows('VACUUM (TRUNCATE false, INDEX_CLEANUP on) accounts');
-    await db.rows(`INSERT INTO accounts VALUES ('c', 3)`);
+    const [{ ctid }] = await db.rows(`DELETE FROM accounts WHERE id = 'a' RETURNING ctid`);
+    await until('a new row to take its place', async () => {
+      await db.rows('VACUUM (INDEX_CLEANUP on) accounts');
+      await db.rows('INSERT INTO accounts SELECT gen_random_uuid(), 3 FROM generate_series(1, 5)');
+      return (await db.count(`accounts WHERE ctid = '${ctid}'`)) > 0;
+    });
     expect(await run(order('add', 'a', 8))).toEqual({ outcomes: ['created'], ways: AGAIN });
-    expect(await totals()).toEqual({ a: 8, b: 2, c: 3 });
+    expect(await totals()).toMatchObject({ a: 8, b: 2 });
   });
 
   test('counts only while the table is defined as it was', async () => {
