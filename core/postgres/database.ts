@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { DatabaseHosts } from './database-hosts.ts';
-import { classifyFailure } from '../failure.ts';
+import { classifyFailure, isLockTimeout } from '../failure.ts';
 import { PreparedStatements } from './prepared-statements.ts';
 import type { Secret } from '../secret.ts';
 import { SqlSession, type Sql } from './sql-session.ts';
@@ -129,7 +129,8 @@ export class Database implements Sql {
     } catch (error) {
       this.#prepared?.suspect(error);
       // After an outage the connection may hang, or lead to a former primary: closing it rolls back as well.
-      const reusable = ['race', 'clash', 'data'].includes(classifyFailure(error)) && (await rollBack(client, patience));
+      const isWell = ['race', 'clash', 'data'].includes(classifyFailure(error)) || isLockTimeout(error);
+      const reusable = isWell && (await rollBack(client, patience));
       // pg itself would wait for the answers that are still due.
       if (!reusable) client.connection.stream.destroy();
       client.release(!reusable);

@@ -10,7 +10,7 @@ import { LONGEST_ENTRY } from '../../core/text-store.ts';
 import { sendInParts } from '../row-set.ts';
 import { stampOf, type Catalog } from './catalog.ts';
 import type { AnyRow } from './column.ts';
-import { BY_VERSION, type RowVersion } from './given-rows.ts';
+import type { RowVersion } from './given-rows.ts';
 import type { RowMemory } from './row-memory.ts';
 import type { Returning, StoredTable } from './stored-table.ts';
 
@@ -104,12 +104,11 @@ export class AssumedRows {
   }
 
   beforeDelete(keys: readonly string[]): Promise<void> {
-    for (const key of keys) this.#memory.forget(key);
-    return lockVersions(
-      this.#table,
-      this.#sql,
-      keys.flatMap((key) => this.takeVersion(key) ?? []),
-    );
+    for (const key of keys) {
+      this.#memory.forget(key);
+      this.#read.delete(key);
+    }
+    return this.#lock(keys.filter((key) => this.#versions.has(key)));
   }
 
   /** Checks and remembers what the writes have not. Behind their locks, the table's definition cannot change until the commit. */
@@ -119,10 +118,15 @@ export class AssumedRows {
     if (!this.#isAssuming) return remembered;
     return allOf([
       remembered,
-      lockVersions(table, sql, [...this.#versions.values()]),
+      this.#lock([...this.#versions.keys()]),
       expect(table.count(sql, [...this.#missing]), 0),
       expect(stampOf(sql, table.quoted), this.#stamp),
     ]);
+  }
+
+  #lock(keys: readonly string[]): Promise<void> {
+    const rows = keys.map((key) => ({ key, cells: [], version: this.takeVersion(key) }));
+    return expect(this.#table.lockVersions(this.#sql, rows), rows.length);
   }
 
   #rowOf(fields: Fields): AnyRow {
@@ -163,14 +167,6 @@ async function rememberRows(
     table.key.parameters(part),
   );
   for (const { text } of parts) if (text) returning.take(text);
-}
-
-async function lockVersions(table: StoredTable, sql: Sql, versions: readonly RowVersion[]): Promise<void> {
-  const statement = `SELECT count(*)::int FROM (
-    SELECT FROM ${table.quoted} AS stored, (SELECT ${BY_VERSION.given}) AS given WHERE ${BY_VERSION.match} FOR NO KEY UPDATE OF stored
-  ) AS locked`;
-  const counts = await sendInParts<RowVersion, { count: number }>(sql, statement, versions, BY_VERSION.parameters);
-  if (counts.reduce((sum, { count }) => sum + count, 0) !== versions.length) throw outdated();
 }
 
 async function expect<Value>(answer: Promise<Value>, assumed: Value): Promise<void> {

@@ -8,7 +8,7 @@ import type { TableKey } from './table-key.ts';
 export interface Cells {
   readonly key: string | null;
   readonly cells: readonly Cell[];
-  /** If given, an update finds the row by this, and only if it is still so. */
+  /** If given, a statement finds the row only if it is still so. */
   readonly version?: RowVersion | undefined;
 }
 
@@ -17,16 +17,11 @@ export interface RowVersion {
   readonly xmin: string;
 }
 
-/** Finds rows as `TableKey` does. */
-export const BY_VERSION = {
-  typing: '',
-  given: 'unnest($1::text[])::tid AS place, unnest($2::text[])::xid AS writer',
-  match: 'stored.ctid = given.place AND stored.xmin = given.writer',
-  parameters: (versions: readonly RowVersion[]) => [
-    textArray(versions.map(({ ctid }) => ctid)),
-    textArray(versions.map(({ xmin }) => xmin)),
-  ],
-};
+/**
+ * `IS TRUE` keeps the planner from fetching rows by `ctid`. Only an index scan prunes a page's dead rows, and without
+ * that a third of the updates leave their page, which costs more than the lookup and bloats the table.
+ */
+const HAS_VERSION = '(stored.ctid = given.place::tid AND stored.xmin = given.writer::xid) IS TRUE';
 
 /** How rows get into a statement on one table: as an array for each column, which the subquery `given` unnests. */
 export class GivenRows {
@@ -41,20 +36,17 @@ export class GivenRows {
   }
 
   /** A subquery with the keys, and with the values at `places` as `value0` and so on. */
-  subquery(places: readonly number[], moreTexts: readonly string[] = [], byVersion = false): string {
-    const first = (byVersion ? 2 : this.#key.columns.length) + 1;
+  subquery(places: readonly number[], moreTexts: readonly string[] = []): string {
+    const first = this.#key.columns.length + 1;
     const arrays = [
       ...places.map((index, position) => `${this.#columns[index]!.unnest(first + position)} AS value${index}`),
       ...moreTexts.map((alias, position) => `unnest($${first + places.length + position}::text[]) AS ${alias}`),
     ];
-    return `(SELECT ${[(byVersion ? BY_VERSION : this.#key).given, ...arrays].join(', ')}) AS given`;
+    return `(SELECT ${[this.#key.given, ...arrays].join(', ')}) AS given`;
   }
 
   parameters(rows: readonly Cells[], places: readonly number[]): unknown[] {
-    const finding = rows[0]?.version
-      ? BY_VERSION.parameters(rows.map(({ version }) => version!))
-      : asHandler(() => this.#key.parameters(rows.map(({ key }) => key)));
-    return [...finding, ...this.arraysOf(rows, places)];
+    return [...asHandler(() => this.#key.parameters(rows.map(({ key }) => key))), ...this.arraysOf(rows, places)];
   }
 
   /** A column of nulls takes no room: where an array is shorter than the first, `unnest` yields nulls. */
@@ -66,7 +58,7 @@ export class GivenRows {
   }
 
   update(written: readonly number[], byVersion: boolean): string {
-    const { typing, match } = byVersion ? BY_VERSION : this.#key;
+    const { typing, match } = this.#key;
     const assignments = written.map((index) => {
       const column = this.#columns[index]!;
       const [stored, text] = [`stored.${column.quoted}::${column.type}`, `given.value${index}`];
@@ -74,13 +66,27 @@ export class GivenRows {
       return `${column.quoted} = CASE WHEN ${stays} THEN ${stored} ELSE ${this.cast(column, text)} END`;
     });
     return `${typing} UPDATE ${this.#table} AS stored SET ${assignments.join(', ')}
-      FROM ${this.subquery(written, ['flags'], byVersion)} WHERE ${match}`;
+      FROM ${this.subquery(written, byVersion ? ['flags', 'place', 'writer'] : ['flags'])}
+      WHERE ${match}${byVersion ? ` AND ${HAS_VERSION}` : ''}`;
+  }
+
+  /** Locks the rows that still have their versions, and counts them. */
+  get lockOfVersions(): string {
+    return `${this.#key.typing} SELECT count(*)::int FROM (
+      SELECT FROM ${this.#table} AS stored, ${this.subquery([], ['place', 'writer'])}
+      WHERE ${this.#key.match} AND ${HAS_VERSION} FOR NO KEY UPDATE OF stored
+    ) AS locked`;
+  }
+
+  parametersOfLock(rows: readonly Cells[]): unknown[] {
+    return [...this.parameters(rows, []), ...versionsOf(rows)];
   }
 
   /** Those of `update`. */
   parametersOfUpdate(rows: readonly Cells[], written: readonly number[]): unknown[] {
     const hasGaps = rows.some(({ cells }) => written.some((index) => cells[index] === undefined));
-    return [...this.parameters(rows, written), textArray(hasGaps ? rows.map(({ cells }) => flagsOf(cells)) : [])];
+    const flags = textArray(hasGaps ? rows.map(({ cells }) => flagsOf(cells)) : []);
+    return [...this.parameters(rows, written), flags, ...(rows[0]?.version ? versionsOf(rows) : [])];
   }
 
   /** Further conditions: that the row `stored` has the values in `given`. */
@@ -104,6 +110,10 @@ export class GivenRows {
       SELECT 'null' FROM pg_attribute WHERE attrelid = ${table}::regclass AND attname = ${column} AND attnotnull
     ))::${type}`;
   }
+}
+
+function versionsOf(rows: readonly Cells[]): Buffer[] {
+  return [textArray(rows.map(({ version }) => version!.ctid)), textArray(rows.map(({ version }) => version!.xmin))];
 }
 
 /** One sign for each value: `-` if it stays. */

@@ -124,13 +124,15 @@ export class StoredTable {
   }
 
   /** How many of these rows are stored with the same values. */
-  async countAlike(sql: Sql, rows: readonly Cells[], places = this.#valuePlaces): Promise<number> {
+  countAlike(sql: Sql, rows: readonly Cells[], places = this.#valuePlaces): Promise<number> {
     const statement = `${this.key.typing} SELECT count(*)::int FROM ${this.#given.subquery(places)}
       WHERE EXISTS (SELECT FROM ${this.quoted} AS stored WHERE ${this.key.match}${this.#given.areAlike(places)})`;
-    const counts = await sendInParts<Cells, { count: number }>(sql, statement, rows, (part) =>
-      this.#given.parameters(part, places),
-    );
-    return counts.reduce((sum, { count }) => sum + count, 0);
+    return sumOf(sendInParts(sql, statement, rows, (part) => this.#given.parameters(part, places)));
+  }
+
+  /** Locks those of the rows that still have their `version`, and resolves to how many do. */
+  lockVersions(sql: Sql, rows: readonly Cells[]): Promise<number> {
+    return sumOf(sendInParts(sql, this.#given.lockOfVersions, rows, (part) => this.#given.parametersOfLock(part)));
   }
 
   async insert(sql: Sql, rows: readonly Cells[], maySort = true, returning?: Returning): Promise<void> {
@@ -271,4 +273,8 @@ export class StoredTable {
     }
     return rows;
   }
+}
+
+async function sumOf(parts: Promise<{ count: number }[]>): Promise<number> {
+  return (await parts).reduce((sum, { count }) => sum + count, 0);
 }
