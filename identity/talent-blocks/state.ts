@@ -7,6 +7,7 @@ import type { BlockEvent } from './rule.ts';
 
 export const blockState: State<Account | undefined, Account, BlockEvent> = {
   tables: [users],
+  optimistic: true,
   async load(events, { sql }) {
     const talentIds = events.map(({ payload }) => payload.Id);
     const rows = await users.lock(sql, 'external_talent_user_id', talentIds);
@@ -27,8 +28,11 @@ export const blockState: State<Account | undefined, Account, BlockEvent> = {
         access.keep(raised);
       },
       async save() {
-        await changedUsers.update(sql, [...changed.values()]);
-        await Promise.all([access.save(), blockAudit.insert(sql, audit)]);
+        await Promise.all([
+          changedUsers.update(sql, [...changed.values()]),
+          access.save(),
+          blockAudit.insert(sql, audit),
+        ]);
       },
     };
   },

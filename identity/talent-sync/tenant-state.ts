@@ -9,6 +9,7 @@ import { companyName, missesBlock, type TenantChange, type TenantView } from './
 
 export const tenantState: State<TenantView, TenantChange, TenantEvent> = {
   tables: [newCompanies],
+  optimistic: true,
   async load(events, { sql }) {
     const rows = await companies.lock(
       sql,
@@ -37,9 +38,11 @@ export const tenantState: State<TenantView, TenantChange, TenantEvent> = {
       },
       async save() {
         const isStored = (company: Company) => stored.has(company.external_talent_tenant_id);
-        await companies.update(sql, [...changed.values()].filter(isStored));
-        await newCompanies.insert(sql, [...changed.values()].filter((company) => !isStored(company)).map(withOrigin));
-        await syncStates.save(sql);
+        await Promise.all([
+          companies.update(sql, [...changed.values()].filter(isStored)),
+          newCompanies.insert(sql, [...changed.values()].filter((company) => !isStored(company)).map(withOrigin)),
+          syncStates.save(sql),
+        ]);
       },
     };
   },

@@ -88,6 +88,7 @@ export function userState(phoneRegion: CountryCode): State<UserView, UserChange,
         async save() {
           const isStored = (user: User) => stored.has(user.external_talent_user_id);
           // Each sends its statements before it first waits, so they run in this order and share a round trip.
+          // An `await` here would keep the batch's users alive while Postgres writes them.
           return Promise.all([
             phoneBook.freeHandedOver(),
             changedUsers.update(sql, [...changed.values()].filter(isStored)),
