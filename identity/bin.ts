@@ -24,8 +24,8 @@ function boundHeap(): void {
     // They outlive one collection, which V8 would take for a sign that they last.
     '--no-allocation-site-pretenuring',
     '--heap-growing-percent=50',
-    // Dead buffers could otherwise pile up to 64 MB. Only this V8 is known to have the flag, and an unknown one is fatal.
-    ...(process.versions.v8.startsWith('13.') ? ['--external-memory-accounted-in-global-limit'] : []),
+    // Dead buffers could otherwise pile up to 64 MB. Node 24 to 26 have this flag, and an unknown one is fatal.
+    ...(major >= 24 && major <= 26 ? ['--external-memory-accounted-in-global-limit'] : []),
   ];
   process.execve?.(
     process.execPath,

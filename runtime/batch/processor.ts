@@ -35,7 +35,6 @@ export class Processor {
   readonly #reports = new Subject<BatchReport>();
   /** Of the transactions in flight. It names no batch: V8 keeps what a busy Map has dropped until its next full collection. */
   readonly #startTimes: number[] = [];
-
   readonly #optimism = new WeakMap<ActivePipeline, Optimism>();
 
   constructor(stores: Stores, logger: Logger) {
