@@ -23,9 +23,7 @@ function boundHeap(): void {
     '--minor-gc-task-trigger=95',
     // They outlive one collection, which V8 would take for a sign that they last.
     '--no-allocation-site-pretenuring',
-    '--heap-growing-percent=50',
-    // Dead buffers could otherwise pile up to 64 MB. Node 24 to 26 have this flag, and an unknown one is fatal.
-    ...(major >= 24 && major <= 26 ? ['--external-memory-accounted-in-global-limit'] : []),
+    '--heap-growing-percent=100',
   ];
   process.execve?.(
     process.execPath,

@@ -163,6 +163,8 @@ test('G6: a discarded letter adds no query to other batches, and its event stays
   let queries = 0;
   database.transaction = (work) => transaction((sql) => work({ query: (...args) => (queries++, sql.query(...args)) }));
   const queriesOfBatch = async (id) => {
+    // A batch asks what the one before it had reason to ask.
+    await batch([open(`before ${id}`)]);
     queries = 0;
     await batch([open(id)]);
     return queries;
